@@ -1,0 +1,120 @@
+"""Reading a video's frames by number: from 0, in the order shown, and upright."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import cast
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from salv.core.errors import SalvError
+from salv.core.frames import Pixels
+from salv.core.images import MAX_PIXELS
+
+MAX_FRAMES = 10_000_000
+# Containers whose timestamps are stored for every frame. AVI, MPEG and raw streams leave FFmpeg to guess.
+_TIMED_FORMATS = frozenset({"mp4", "matroska", "mpegts", "flv"})
+
+
+class Video:
+    """A video file. Frames are numbered by timestamp, never by rate, so a variable rate is no trouble."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._times: list[int] = []
+        self._key_times: list[int] = []
+        with self._open() as container:
+            if _TIMED_FORMATS.intersection(container.format.name.split(",")):
+                self._index(container)
+        self.length = len(self._times) or self._count()
+        if self.length == 0:
+            raise SalvError(f"{path} holds no frames that can be decoded.")
+        if self.length > MAX_FRAMES:
+            raise SalvError(f"{path} has more than {MAX_FRAMES:,} frames, which is SALV's limit. Split it.")
+
+    def read(self, numbers: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
+        """Yield the frames in rising order, holding one at a time."""
+        wanted = sorted(set(numbers))
+        if wanted and not 0 <= wanted[0] <= wanted[-1] < self.length:
+            raise SalvError(f"{self.path} has frames 0 to {self.length - 1} only.")
+        converter = VideoReformatter()
+        with self._open() as container:
+            frames = self._seek(container, wanted) if self._times else self._scan(container, wanted)
+            for number, frame in zip(wanted, frames, strict=True):
+                if frame is None:
+                    raise SalvError(f"Frame {number} of {self.path} is damaged. Re-encode the video.")
+                pixels = converter.reformat(frame, format="rgb24").to_ndarray()
+                yield number, cast(Pixels, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))))
+
+    @contextmanager
+    def _open(self) -> Iterator[InputContainer]:
+        try:
+            # The protocol list keeps a playlist from sending FFmpeg to the network.
+            options = {"protocol_whitelist": "file"}
+            with av.open(str(self.path.absolute()), options=options, metadata_errors="replace") as container:
+                if not container.streams.video:
+                    raise SalvError(f"{self.path} holds no video.")
+                stream = container.streams.video[0]
+                if stream.codec_context is None:
+                    raise SalvError(f"{self.path} uses a codec that SALV can't decode. Re-encode it as H.264.")
+                if stream.width * stream.height > MAX_PIXELS:
+                    raise SalvError(f"{self.path} has more than {MAX_PIXELS:,} pixels a frame, SALV's limit.")
+                stream.thread_type = "AUTO"
+                yield container
+        except av.FFmpegError as error:
+            raise SalvError(f"{self.path} can't be read as a video: {error.strerror}.") from error
+
+    def _index(self, container: InputContainer) -> None:
+        """List the timestamps without decoding; leave the lists empty if they can't tell frames apart."""
+        times, key_times = [], []
+        for packet in islice(container.demux(video=0), 2 * MAX_FRAMES):
+            if packet.size == 0:
+                continue
+            if packet.pts is None:
+                return
+            if packet.is_keyframe:
+                key_times.append(packet.pts)
+            # A recording that was cut mid-stream starts with frames that refer to lost ones.
+            if key_times and packet.pts >= key_times[0] and not packet.is_discard:
+                times.append(packet.pts)
+        if len(set(times)) == len(times) and key_times == sorted(key_times):
+            self._times, self._key_times = sorted(times), key_times
+
+    def _count(self) -> int:
+        with self._open() as container:
+            return sum(1 for _ in islice(container.decode(video=0), MAX_FRAMES + 1))
+
+    @staticmethod
+    def _scan(container: InputContainer, wanted: list[int]) -> Iterator[av.VideoFrame | None]:
+        frames = enumerate(container.decode(video=0))
+        for number in wanted:
+            yield next((frame for count, frame in frames if count == number), None)
+
+    def _seek(self, container: InputContainer, wanted: list[int]) -> Iterator[av.VideoFrame | None]:
+        frames = container.decode(video=0)
+        position = -1
+        for number in wanted:
+            time = self._times[number]
+            key = bisect_right(self._key_times, time) - 1
+            jump = self._key_times[key] > self._times[position + 1]
+            frame = None if jump else _first_from(frames, time)
+            # Some containers land after the key frame that was asked for, so try the one before, then the start.
+            for start in (self._key_times[key], self._key_times[max(key - 1, 0)], min(self._key_times[0], 0)):
+                if frame is not None:
+                    break
+                container.seek(start, stream=container.streams.video[0])
+                frames = container.decode(video=0)
+                frame = _first_from(frames, time)
+            position = number
+            yield frame
+
+
+def _first_from(frames: Iterator[av.VideoFrame], time: int) -> av.VideoFrame | None:
+    """Decode up to the timestamp, and return its frame unless the stream passes over it."""
+    frame = next((frame for frame in frames if frame.pts is not None and frame.pts >= time), None)
+    return frame if frame is not None and frame.pts == time else None
