@@ -1,0 +1,1 @@
+"""Data-set formats, in and out."""

@@ -1,0 +1,24 @@
+"""What the loop needs from the place where people label."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from salv.core.frames import Frame, Pixels, Sighting
+from salv.core.survey import Survey
+
+Propose = Callable[[Sequence[Frame]], Mapping[Frame, Sighting]]
+"""Gives the current proposals. Frames that can't be read are missing from the answer."""
+
+
+class Host(Protocol):
+    def survey(self) -> Survey:
+        """List the labels and media, and what people have checked."""
+
+    def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]:
+        """Yield frames in any order, a few in memory at a time.
+
+        A host that can carry on without a frame that it can't read leaves it out, and tells the user itself.
+        """
+
+    def show(self, queue: Sequence[Frame], propose: Propose) -> None:
+        """Ask people for these frames, best first, and show proposals on whichever frames need them."""

@@ -1,0 +1,48 @@
+"""A cache of what the serving detector saw, so that no frame is looked at twice. It may be deleted at any time."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from salv.core.boxes import Boxes
+from salv.core.frames import Frame, Sighting
+
+_TABLE = """CREATE TABLE IF NOT EXISTS sightings_1 (
+    frame TEXT PRIMARY KEY, detector TEXT, boxes TEXT, width INTEGER, height INTEGER, appearance BLOB)"""
+
+
+class SightingCache:
+    """Holds one sighting a frame, so a new detector's replace the old one's."""
+
+    def __init__(self, path: Path, detector: str) -> None:
+        self._path = path
+        self._detector = detector
+
+    def get(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
+        query = "SELECT boxes, width, height, appearance FROM sightings_1 WHERE frame = ? AND detector = ?"
+        with self._open() as database:
+            rows = ((frame, database.execute(query, (frame.key, self._detector)).fetchone()) for frame in frames)
+            return {
+                frame: Sighting(Boxes.of(**json.loads(row[0])), row[1], row[2], np.frombuffer(row[3], np.float32))
+                for frame, row in rows
+                if row
+            }
+
+    def put(self, sightings: Mapping[Frame, Sighting]) -> None:
+        rows = [
+            (frame.key, self._detector, json.dumps(s.boxes.as_lists()), s.width, s.height, s.appearance.tobytes())
+            for frame, s in sightings.items()
+        ]
+        with self._open() as database:
+            database.executemany("INSERT OR REPLACE INTO sightings_1 VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._path, timeout=60)) as database, database:
+            database.execute(_TABLE)
+            yield database
