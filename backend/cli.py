@@ -1,0 +1,212 @@
+"""The `salv` command. Each command imports what it needs, so that `--help` and `status` start quickly."""
+
+import inspect
+import json
+import sys
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from salv.backend import DEFAULT_PORT, DEFAULT_URL
+from salv.core.errors import SalvError
+
+if TYPE_CHECKING:
+    from salv.backend.label_studio.connection import Change
+    from salv.backend.settings import Settings
+
+app = typer.Typer(
+    help="Semi-automated labelling of video: boxes proposed, frames chosen, and a detector that learns as you work.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+_SETTINGS = {
+    "home": "Where SALV keeps its store, videos and models. (SALV_HOME)",
+    "weights": "An Ultralytics detection checkpoint; yolo11n.pt by default. (SALV_WEIGHTS)",
+    "classifier_weights": "A file of ResNet18 weights, for use with no network. (SALV_CLASSIFIER_WEIGHTS)",
+    "password": "What callers of the service must give. (SALV_PASSWORD)",
+    "database_url": "The store; SQLite in the home folder by default. (SALV_DATABASE_URL)",
+    "allowed_hosts": "Private hosts that images may come from, with commas between. (SALV_ALLOWED_HOSTS)",
+    "label_studio_url": "Label Studio's address. (LABEL_STUDIO_URL)",
+    "label_studio_api_key": "A personal or legacy token. (LABEL_STUDIO_API_KEY)",
+}
+
+
+class HostName(StrEnum):
+    LABEL_STUDIO = "label-studio"
+
+
+ProjectId = Annotated[int, typer.Option("--project", min=1, max=2**62, help="The number in the project's address.")]
+Url = Annotated[str, typer.Option(help="SALV's address, as Label Studio reaches it.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_SELECTOR_HELP = "max-dial, min-dial, jsd, mean-confidence, median-confidence, lowest-confidence or random."
+
+
+def command(name: str, example: str, settings: Iterable[str] = _SETTINGS) -> Callable[[Callable[..., None]], None]:
+    """Register a function whose first parameter takes the `Settings`, and give it an option for each of those."""
+
+    def register(function: Callable[..., None]) -> None:
+        @wraps(function)
+        def run(**options: Any) -> None:
+            from salv.backend.settings import load_settings
+            from salv.backend.terminal import start_logging
+
+            start_logging(timestamps=name == "serve")
+            function(load_settings(**{setting: options.pop(setting) for setting in settings}), **options)
+
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+        for setting in settings:
+            option = Annotated[str | None, typer.Option(help=_SETTINGS[setting], rich_help_panel="Settings")]
+            parameters.append(
+                inspect.Parameter(setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+            )
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        app.command(name, epilog=f"Example: salv {name} {example}")(run)
+
+    return register
+
+
+@command("serve", "--port 9090")
+def serve(
+    settings: "Settings",
+    host: Annotated[str, typer.Option(help="Any address but loopback needs SALV_PASSWORD.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = DEFAULT_PORT,
+) -> None:
+    """Run the service: answer Label Studio, keep the queue filled, and train."""
+    from salv.backend import service
+
+    service.serve(settings, host, port)
+
+
+@command("connect", "label-studio --project 1 --selector jsd")
+def connect(
+    settings: "Settings",
+    host: HostName,
+    project: ProjectId,
+    url: Annotated[
+        str | None, typer.Option(help=f"SALV's address, as Label Studio reaches it; at first {DEFAULT_URL}.")
+    ] = None,
+    selector: Annotated[str | None, typer.Option(help=f"{_SELECTOR_HELP} At first max-dial.")] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Register SALV, its webhook and its queue on a project. Safe to repeat."""
+    from salv.backend.context import Context
+    from salv.backend.label_studio.connection import plan_connect
+
+    _carry_out(plan_connect(Context(settings), project, url, selector, dry_run), dry_run)
+
+
+@command("disconnect", "label-studio --project 1")
+def disconnect(settings: "Settings", host: HostName, project: ProjectId, dry_run: DryRun = False) -> None:
+    """Undo connect. Tasks, annotations and predictions stay."""
+    from salv.backend.context import Context
+    from salv.backend.label_studio.connection import plan_disconnect
+
+    _carry_out(plan_disconnect(Context(settings), project), dry_run)
+
+
+@command("import", "drive.mp4 --project 1")
+def import_videos(
+    settings: "Settings",
+    videos: Annotated[list[Path], typer.Argument(help="SALV keeps a copy of each.")],
+    project: ProjectId,
+    all_frames: Annotated[bool, typer.Option("--all-frames", help="Make a task for every frame.")] = False,
+) -> None:
+    """Add videos to a Label Studio project, as tasks for the frames that are chosen. Safe to repeat."""
+    from salv.backend.context import Context
+    from salv.backend.label_studio import orders
+    from salv.backend.terminal import progress_bars
+
+    with progress_bars() as progress:
+        report = orders.import_videos(Context(settings), project, videos, all_frames, progress)
+    _say(report)
+
+
+@command(
+    "annotate",
+    "drive.mp4 --labels car,person --out round --checked checked.json",
+    ["home", "weights", "classifier_weights"],
+)
+def annotate(
+    settings: "Settings",
+    source: Annotated[Path, typer.Argument(help="A video, or a folder of images.")],
+    labels: Annotated[str, typer.Option(help="Names with commas between them.")],
+    out: Annotated[Path, typer.Option(help="Gets annotations.json and next.txt, and keeps the model.")],
+    checked: Annotated[Path | None, typer.Option(help="A COCO file of all the frames checked so far.")] = None,
+    count: Annotated[int, typer.Option("--next", min=0, help="How many frames to name in next.txt.")] = 10,
+    selector: Annotated[str, typer.Option(help=_SELECTOR_HELP)] = "max-dial",
+) -> None:
+    """Run one round with no server: train on the checked frames, propose boxes, and name the next frames."""
+    from salv.backend.annotate import annotate
+    from salv.backend.terminal import progress_bars
+
+    with progress_bars() as progress:
+        report = annotate(settings, source, labels, out, checked, count, selector, progress)
+    _say(report)
+
+
+@command("train", "--project 1")
+def train(settings: "Settings", project: ProjectId) -> None:
+    """Retrain now on everything checked, and wait for the new model."""
+    from salv.backend.context import Context
+    from salv.backend.label_studio import orders
+    from salv.backend.terminal import progress_bars
+
+    with progress_bars() as progress:
+        report = orders.train(Context(settings), project, progress)
+    _say(report)
+
+
+@command("status", "--project 1 --json", ["home", "database_url"])
+def status(
+    settings: "Settings",
+    project: Annotated[int | None, typer.Option(help="Only this project.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each project's tasks, queue, model, running jobs and problems."""
+    from salv.backend.status import describe, gather_status
+
+    found = gather_status(settings, project)
+    _say([json.dumps(found, indent=2)] if as_json else describe(found))
+
+
+@command("doctor", "--project 1")
+def doctor(settings: "Settings", project: ProjectId, url: Url = DEFAULT_URL) -> None:
+    """Follow one real task through the whole set-up, and name the step that fails and its remedy."""
+    from salv.backend.context import Context
+    from salv.backend.label_studio.doctor import Doctor
+
+    for finding in Doctor(Context(settings), project, url.rstrip("/")).examine():
+        _say([f"{'ok' if finding.ok else 'FAILED':<7}{finding.step:<12}{finding.message}"])
+        if not finding.ok:
+            raise typer.Exit(1)
+
+
+def _carry_out(changes: Iterable["Change"], dry_run: bool) -> None:
+    done = 0
+    for done, change in enumerate(changes, 1):  # noqa: B007
+        if not dry_run:
+            change.apply()
+        _say([change.description])
+    _say(["Nothing needs to change." if not done else "Dry run: nothing was changed." if dry_run else "Done."])
+
+
+def _say(lines: Iterable[str], error: bool = False) -> None:
+    """Users' text may hold control characters, which must not reach the terminal."""
+    for line in lines:
+        typer.echo("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in line), err=error)
+
+
+def main() -> None:
+    try:
+        app()
+    except (SalvError, OSError) as error:
+        _say([f"Error: {error}"], error=True)
+        sys.exit(1)

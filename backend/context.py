@@ -1,0 +1,33 @@
+"""What the service and the commands share: the store, the files under `SALV_HOME`, and the host's API."""
+
+from functools import cached_property
+
+from salv.backend.label_studio.api import Api
+from salv.backend.label_studio.media import Media
+from salv.backend.settings import Settings
+from salv.backend.store.database import Store
+from salv.backend.videos import Videos
+from salv.workflows.base_model import Base
+
+
+class Context:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store = Store(settings)
+        self.videos = Videos(settings.home)
+
+    @cached_property
+    def base(self) -> Base:
+        return Base(self.settings.home, self.settings.weights, self.settings.classifier_weights)
+
+    @property
+    def has_api(self) -> bool:
+        return bool(self.settings.label_studio_url and self.settings.label_studio_api_key)
+
+    @cached_property
+    def api(self) -> Api:
+        return Api(self.settings)
+
+    @cached_property
+    def media(self) -> Media:
+        return Media(self.settings, self.api if self.has_api else None)

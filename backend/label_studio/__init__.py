@@ -1,0 +1,1 @@
+"""Label Studio as a host of the loop."""

@@ -1,0 +1,197 @@
+"""`salv connect` and `salv disconnect`: the changes that SALV makes to a project, and their undoing."""
+
+import base64
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from salv.backend import DEFAULT_URL
+from salv.backend.context import Context
+from salv.backend.label_studio.api import Api, ApiError, Json, seconds
+from salv.backend.label_studio.config import parse_config
+from salv.backend.label_studio.host import HOST
+from salv.backend.label_studio.ordering import SAMPLING, VIEW_TITLE, honours_order, queue_view
+from salv.backend.store.tables import Project
+from salv.core.errors import SalvError
+from salv.selectors.catalogue import DEFAULT_SELECTOR, selector_named
+
+TITLE = "SALV"
+USER = "salv"
+_SETTINGS = ("sampling", "model_version", "show_collab_predictions")
+
+
+@dataclass(frozen=True)
+class Change:
+    description: str
+    apply: Callable[[], object] = lambda: None
+
+
+def enrol(context: Context, remote_id: int) -> Project:
+    """Make sure that the project exists and has boxes to draw, and have SALV work on it."""
+    remote, _ = context.api.project(remote_id)
+    parse_config(remote["label_config"])
+    return context.store.enrol(HOST, remote_id, int(seconds(remote["created_at"])))
+
+
+def find_backend(api: Api, remote_id: int, connection: Json | None, url: str | None = None) -> Json | None:
+    """Return SALV's entry among the project's models, even one that a person added by hand."""
+    urls = {url, (connection or {}).get("url")}
+    backends = api.get("api/ml/", project=remote_id)
+    return next((b for b in backends if b["url"].rstrip("/") in urls or b["title"] == TITLE), None)
+
+
+def find_webhooks(api: Api, remote_id: int, *backends: Json | None) -> list[Json]:
+    """Return the webhooks to the `url` of any of the backends."""
+    wanted = {f"{backend['url'].rstrip('/')}/webhook" for backend in backends if backend}
+    return [webhook for webhook in api.get("api/webhooks/", project=remote_id) if webhook["url"] in wanted]
+
+
+def check_guards(api: Api, remote_id: int, url: str) -> None:
+    """Ask whether Label Studio would call this address, with requests that are invalid and so change nothing."""
+    probes = {
+        "ML_BLOCK_LOCAL_IP": ("api/ml/", {"project": remote_id, "url": url, "auth_method": "invalid"}),
+        "SSRF_PROTECTION_ENABLED": ("api/webhooks/", {"project": remote_id, "url": url, "actions": ["invalid"]}),
+    }
+    blocking = []
+    for setting, (path, body) in probes.items():
+        try:
+            api.post(path, body)
+        except ApiError as error:
+            if error.status == 403:
+                blocking.append(f"{setting}=false")
+    if blocking:
+        raise SalvError(
+            f"Label Studio refuses to call the local address {url}. "
+            f"Restart it with {' and '.join(blocking)} in its environment."
+        )
+
+
+def plan_connect(
+    context: Context, remote_id: int, url: str | None, selector: str | None, dry_run: bool
+) -> Iterator[Change]:
+    """Yield the changes that are still needed. Each is applied, if at all, before the next is worked out."""
+    selector = selector and selector_named(selector).name
+    api, store = context.api, context.store
+    remote, _ = api.project(remote_id)
+    parse_config(remote["label_config"])
+    known = store.find(HOST, remote_id, int(seconds(remote["created_at"])))
+    earlier = known.connection if known else None
+    url = (url or (earlier["url"] if earlier else DEFAULT_URL)).rstrip("/")
+    if not url.startswith(("http://", "https://")):
+        raise SalvError(f"--url must start with http:// or https://, as in {DEFAULT_URL}.")
+    check_guards(api, remote_id, url)
+    backend = find_backend(api, remote_id, earlier, url)
+    # Label Studio takes live predictions from a project's first model only.
+    if others := [b["title"] for b in api.get("api/ml/", project=remote_id) if not backend or b["id"] < backend["id"]]:
+        raise SalvError(f"The project already has the model {others[0]!r}. Remove it under Settings > Model first.")
+    title = backend["title"] if backend and backend["title"] else TITLE
+    honoured = dry_run or honours_order(api)
+    before = earlier["before"] if earlier else {name: remote[name] for name in _SETTINGS}
+    connection = {"url": url, "title": title, "before": before, "view": not honoured}
+
+    password = context.settings.plain_password
+    login = {"auth_method": "BASIC_AUTH", "basic_auth_user": USER, "basic_auth_pass": password} if password else {}
+    fields = {"project": remote_id, "url": url, "title": title, "auth_method": "NONE", **login}
+    yield Change(
+        f"{'Update' if backend else 'Add'} the model {title!r} at {url}{', with the password' if password else ''}.",
+        partial(_save_backend, api, backend, fields),
+    )
+    selector = selector or (known and known.selector) or DEFAULT_SELECTOR
+    yield Change(
+        f"Queue frames by {selector}, as ranking predictions of version {title!r}.",
+        lambda: store.update(enrol(context, remote_id).id, connection=connection, selector=selector),
+    )
+    yield Change(
+        f"Send the project's events to {url}/webhook.", partial(_save_webhook, api, remote_id, url, backend, password)
+    )
+    wanted = {"show_collab_predictions": True, "model_version": title} | ({"sampling": SAMPLING} if honoured else {})
+    for name, value in wanted.items():
+        if remote[name] != value:
+            yield Change(
+                f"Set the project's {name} from {remote[name]!r} to {value!r}.",
+                partial(api.patch, f"api/projects/{remote_id}/", **{name: value}),
+            )
+    if not honoured:
+        yield Change(
+            f"This Label Studio does not serve 'Label All Tasks' in SALV's order. Keep a tab {VIEW_TITLE!r}: open it "
+            "and choose 'Label Tasks As Displayed'. That mode may give two people the same task.",
+            lambda: _views(api, remote_id) or api.post("api/dm/views/", queue_view(remote_id)),
+        )
+    if not dry_run:
+        now = time.time()
+        store.update(enrol(context, remote_id).id, queue_requested_at=now, read_requested_at=now)
+
+
+def plan_disconnect(context: Context, remote_id: int) -> Iterator[Change]:
+    api, store = context.api, context.store
+    remote, _ = api.project(remote_id)
+    project = store.find(HOST, remote_id, int(seconds(remote["created_at"])))
+    connection = project.connection if project else None
+    backend = find_backend(api, remote_id, connection)
+    for webhook in find_webhooks(api, remote_id, backend, connection):
+        yield Change(f"Remove the webhook {webhook['url']}.", partial(api.delete, f"api/webhooks/{webhook['id']}/"))
+    if backend:
+        yield Change(f"Remove the model {backend['title']!r}.", partial(api.delete, f"api/ml/{backend['id']}"))
+    for view in _views(api, remote_id):
+        yield Change(f"Remove the tab {VIEW_TITLE!r}.", partial(api.delete, f"api/dm/views/{view['id']}/"))
+    if connection:
+        ours = {"sampling": SAMPLING, "model_version": connection["title"], "show_collab_predictions": True}
+        for name, value in connection["before"].items():
+            # A setting that someone has changed since is theirs. Removing the model may have emptied the version.
+            if value != ours[name] and remote[name] in (ours[name], "", None):
+                yield Change(
+                    f"Set the project's {name} back to {value!r}.", partial(_restore, api, remote_id, name, value)
+                )
+    if project and (project.active or connection):
+        yield Change(
+            "Stop working on the project. Its tasks, annotations and predictions stay, and so do SALV's models.",
+            partial(store.update, project.id, active=False, connection=None),
+        )
+
+
+def _save_backend(api: Api, backend: Json | None, fields: Json) -> None:
+    try:
+        api.patch(f"api/ml/{backend['id']}", **fields) if backend else api.post("api/ml/", fields)
+    except ApiError as error:
+        if error.status != 400:
+            raise
+        if "health check failed" in str(error):
+            raise SalvError(
+                f"Label Studio can't reach SALV at {fields['url']}. Start `salv serve`, and give --url as Label "
+                "Studio sees it: inside a container, 127.0.0.1 is the container itself."
+            ) from error
+        if "401" in str(error):
+            raise SalvError("SALV refuses the password. Set SALV_PASSWORD as it is for `salv serve`.") from error
+        raise
+
+
+def _save_webhook(api: Api, remote_id: int, url: str, earlier: Json | None, password: str | None) -> None:
+    """Label Studio adds a webhook with a model, but neither gives it the model's password nor moves it."""
+    credentials = base64.b64encode(f"{USER}:{password}".encode()).decode()
+    fields = {
+        "url": f"{url}/webhook",
+        "headers": {"Authorization": f"Basic {credentials}"} if password else {},
+        "is_active": True,
+        "send_payload": True,
+        "send_for_all_actions": True,
+    }
+    webhooks = find_webhooks(api, remote_id, {"url": url}, earlier)
+    if webhooks:
+        api.patch(f"api/webhooks/{webhooks[0]['id']}/", **fields)
+    else:
+        api.post("api/webhooks/", {"project": remote_id, **fields})
+
+
+def _restore(api: Api, remote_id: int, name: str, value: object) -> None:
+    try:
+        api.patch(f"api/projects/{remote_id}/", **{name: "" if value is None else value})
+    except ApiError as error:
+        # The earlier version's predictions may be gone, and Label Studio then refuses its name.
+        if name != "model_version" or error.status != 400:
+            raise
+        api.patch(f"api/projects/{remote_id}/", model_version="")
+
+
+def _views(api: Api, remote_id: int) -> list[Json]:
+    return [view for view in api.get("api/dm/views/", project=remote_id) if view["data"].get("title") == VIEW_TITLE]

@@ -1,0 +1,209 @@
+"""One Label Studio project as a host of the loop."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from filelock import FileLock
+from sqlalchemy import delete, select, update
+
+from salv.backend.context import Context
+from salv.backend.home import project_folder
+from salv.backend.label_studio.api import Json
+from salv.backend.label_studio.config import Config, parse_config
+from salv.backend.label_studio.mirror import Mirror
+from salv.backend.label_studio.ordering import rank_score
+from salv.backend.label_studio.results import to_prediction
+from salv.backend.label_studio.writes import FRAMES_AN_UPLOAD, add_predictions, create_frame_tasks, rewrite_predictions
+from salv.backend.store.surveys import clip_lengths, read_survey
+from salv.backend.store.tables import Clip, DamagedFrame, Project, Proposal, Task
+from salv.core.errors import SalvError
+from salv.core.files import digest
+from salv.core.frames import Frame, Pixels, Sighting
+from salv.core.images import encode_jpeg
+from salv.core.progress import Progress, no_progress
+from salv.core.streams import chunks, map_ahead
+from salv.core.survey import Survey
+from salv.selectors.catalogue import DEFAULT_SELECTOR
+from salv.workflows.host import Propose
+from salv.workflows.loop import Loop
+from salv.workflows.proposer import NOTHING
+
+log = logging.getLogger(__name__)
+
+HOST = "label-studio"
+_DOWNLOADS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """The revision that proposals are shown under, and the number of the model behind it."""
+
+    revision: int
+    model: int
+
+
+class LabelStudioHost:
+    """Made for one request or job. `config` overrides the stored one, which a request may be ahead of."""
+
+    def __init__(
+        self, context: Context, project: Project, progress: Progress = no_progress, config: str | None = None
+    ) -> None:
+        self.context = context
+        self.project = project
+        self.progress = progress
+        self._xml = config
+        # The tasks that a request brought, which the store may not have yet.
+        self.locations: dict[Frame, tuple[int, str]] = {}
+        self.errors: dict[Frame, SalvError] = {}
+        folder = project_folder(context.settings.home, project.id)
+        self._lock = FileLock(folder / ".lock")
+        self.loop = Loop(self, folder, context.base, progress)
+        self._stamp: Stamp | None = None
+
+    @property
+    def config(self) -> Config:
+        return parse_config(self._xml or self.project.config)
+
+    def catch_up(self) -> None:
+        with self._lock:
+            Mirror(self.context.api, self.context.store, self.project.id).catch_up()
+        self.project = self.context.store.project(self.project.id)
+
+    def stamp(self) -> Stamp:
+        """Take this before asking the loop for proposals, so that old boxes never pass under a new revision."""
+        if self._stamp is None:
+            version = self.loop.versions.current()
+            model = (version.number, version.training.finished_at) if version else self.context.base.weights.fingerprint
+            signature = digest(model, repr(self.config))
+            revision = self.context.store.revision_for(self.project.id, signature)
+            self._stamp = Stamp(revision, version.number if version else 0)
+        return self._stamp
+
+    def survey(self) -> Survey:
+        with self.context.store.begin() as session:
+            return read_survey(session, self.project.id, self.config.labels)
+
+    def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]:
+        with self.context.store.begin() as session:
+            clips = clip_lengths(session, self.project.id)
+        images = [frame for frame in frames if frame.media not in clips]
+        stored = self.tasks_of([image for image in images if image not in self.locations])
+        locations = self.locations | {frame: (task.remote_id, task.location) for frame, task in stored.items()}
+
+        def download(image: Frame) -> tuple[Frame, Pixels | SalvError]:
+            try:
+                return image, self.context.media.image(*locations[image])
+            except SalvError as error:
+                return image, error
+
+        errors = {}
+        for frame, pixels in chain(
+            self.context.videos.read([frame for frame in frames if frame.media in clips]),
+            map_ahead(download, [image for image in images if image in locations], _DOWNLOADS_AT_ONCE),
+        ):
+            if isinstance(pixels, SalvError):
+                errors[frame] = pixels
+            else:
+                yield frame, pixels
+        self.errors |= errors
+        if errors:
+            problem = f"{next(iter(errors.values()))} ({len(errors)} of {len(frames)} images failed.)"
+            log.warning("Project %d: %s", self.project.remote_id, problem)
+            self.context.store.note(self.project.id, "media", problem)
+
+    def show(self, queue: Sequence[Frame], propose: Propose) -> None:
+        store = self.context.store
+        self.create_tasks(queue)
+        tasks = self.tasks_of(queue)
+        queue = [frame for frame in queue if frame in tasks]
+        proposals = propose(queue) if self.project.connection else {}
+        round_number = self.project.queue_round + 1
+        store.update(self.project.id, queue_round=round_number)
+        clips = self._clip_names()
+        for position, frame in enumerate(queue):
+            method = (
+                (self.project.selector or DEFAULT_SELECTOR) if frame.media in clips else "uncertainty and diversity"
+            )
+            tasks[frame].rank = rank_score(round_number, position)
+            tasks[frame].reason = f"{method}, place {position + 1} in round {round_number}"
+        if self.project.connection:
+            self.send([(tasks[frame], proposals.get(frame, NOTHING)) for frame in queue], ranking=True)
+        with store.begin() as session:
+            for task in (tasks[frame] for frame in queue):
+                row = update(Task).filter_by(project_id=self.project.id, remote_id=task.remote_id)
+                session.execute(row.values(rank=task.rank, reason=task.reason))
+
+    def send(self, proposals: Sequence[tuple[Task, Sighting]], ranking: bool) -> None:
+        """Write predictions. A ranking one has real boxes too, since it is the one shown from the table."""
+        connection = self.project.connection or {}
+        predictions = [
+            {
+                "task": task.remote_id,
+                **self.prediction(sighting),
+                **({"model_version": connection["title"], "score": task.rank} if ranking else {}),
+            }
+            for task, sighting in proposals
+        ]
+        write = rewrite_predictions if ranking and connection.get("view") else add_predictions
+        write(self.context.api, self.project.remote_id, predictions)
+        self.remember({task.remote_id: sighting for task, sighting in proposals}, ranking)
+
+    def prediction(self, sighting: Sighting) -> Json:
+        return to_prediction(sighting, self.config, self.stamp().revision)
+
+    def remember(self, sightings: Mapping[int, Sighting | None], ranking: bool) -> None:
+        """Record what each task was given; None for one whose proposals are owed."""
+        stamp = self.stamp()
+        with self.context.store.begin() as session:
+            for task_id, sighting in sightings.items():
+                revision = stamp.revision if sighting else 0
+                key = {"project_id": self.project.id, "task_id": task_id, "ranking": ranking, "revision": revision}
+                session.execute(delete(Proposal).filter_by(**key))
+                boxes = sighting.boxes.as_lists() if sighting else None
+                session.add(Proposal(**key, model=stamp.model, boxes=boxes, made_at=time.time()))
+
+    def tasks_of(self, frames: Sequence[Frame]) -> dict[Frame, Task]:
+        """Return a task for each frame that has one: an open one if possible, and a deleted one last."""
+        wanted = set(frames)
+        found: list[Task] = []
+        with self.context.store.begin() as session:
+            for some in chunks(wanted, 500):
+                found += session.scalars(
+                    select(Task).where(
+                        Task.project_id == self.project.id,
+                        Task.media.in_({frame.media for frame in some}),
+                        Task.number.in_({frame.number for frame in some}),
+                    )
+                ).all()
+        found.sort(key=lambda task: (task.state == "open", task.state != "deleted"))
+        return {frame: task for task in found if (frame := Frame(task.media, task.number)) in wanted}
+
+    def create_tasks(self, frames: Sequence[Frame]) -> None:
+        """Make a task for each frame of a clip that never had one, in the order given within an upload."""
+        clips, existing = self._clip_names(), self.tasks_of(frames)
+        missing = {frame: place for place, frame in enumerate(frames) if frame.media in clips and frame not in existing}
+        jpegs = map_ahead(lambda item: (item[0], encode_jpeg(item[1])), self.read(list(missing)), threads=2)
+        done = 0
+        for some in chunks(jpegs, FRAMES_AN_UPLOAD):
+            with self._lock:
+                # Another job may have made some since. A crash after the upload is mended by the next reading.
+                existing = self.tasks_of([frame for frame, _ in some])
+                if fresh := {f: jpeg for f, jpeg in sorted(some, key=lambda s: missing[s[0]]) if f not in existing}:
+                    try:
+                        create_frame_tasks(self.context.api, self.project.remote_id, self.config, fresh, clips)
+                    finally:
+                        self.catch_up()
+            done += len(some)
+            self.progress("Uploading frames", done, len(missing))
+        with self.context.store.begin() as session:
+            for frame in missing.keys() & self.errors.keys():
+                session.merge(DamagedFrame(project_id=self.project.id, media=frame.media, number=frame.number))
+
+    def _clip_names(self) -> dict[str, str]:
+        with self.context.store.begin() as session:
+            return {
+                clip.media: clip.name for clip in session.scalars(select(Clip).filter_by(project_id=self.project.id))
+            }

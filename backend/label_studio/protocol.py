@@ -1,0 +1,88 @@
+"""The ML backend protocol, apart from HTTP: what `/setup`, `/predict` and `/webhook` answer."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from salv.backend.context import Context
+from salv.backend.label_studio.api import Json
+from salv.backend.label_studio.config import parse_config
+from salv.backend.label_studio.host import HOST, LabelStudioHost
+from salv.backend.label_studio.mirror import frame_of
+from salv.backend.label_studio.results import version_name
+from salv.backend.scheduler import Scheduler
+from salv.backend.store.surveys import clip_lengths
+from salv.core.errors import SalvError
+from salv.core.frames import Sighting
+
+# "Retrieve Predictions" sends every selected task in one request, and blocks the page until it is answered.
+MOST_TASKS_AT_ONCE = 64
+# Proxies commonly give up at 60 s, and Label Studio at 100 s.
+MOST_SECONDS = 30
+_PREDICTIONS_AT_ONCE = 8
+
+
+class Protocol:
+    def __init__(self, context: Context, scheduler: Scheduler) -> None:
+        self._context = context
+        self._scheduler = scheduler
+        self._pool = ThreadPoolExecutor(_PREDICTIONS_AT_ONCE, "predict")
+
+    def version(self, project: str, config: str) -> str:
+        """Answer at once, even while the weights are still being fetched."""
+        host = self._host(project, config)
+        return version_name(host.stamp().revision if self._context.base.is_found else host.project.revision)
+
+    def predict(self, project: str, config: str, tasks: Sequence[Json]) -> list[Json | None]:
+        """Return a prediction for each task, or None for one that failed or will be delivered later.
+
+        None is not an empty prediction: Label Studio would keep that, and never ask again.
+        """
+        host = self._host(project, config)
+        if len(tasks) <= MOST_TASKS_AT_ONCE or not self._context.has_api:
+            answer = self._pool.submit(self._predict_now, host, tasks)
+            try:
+                predictions = answer.result(MOST_SECONDS)
+            except TimeoutError:
+                answer.cancel()
+            else:
+                given = {task["id"]: seen for task, seen in zip(tasks, predictions, strict=True) if seen}
+                host.remember(given, ranking=False)
+                return [host.prediction(seen) if seen else None for seen in predictions]
+        host.remember({task["id"]: None for task in tasks}, ranking=False)
+        self._scheduler.hint(host.project.id)
+        return [None] * len(tasks)
+
+    def event(self, action: str, remote_id: int) -> None:
+        """Take note and return: Label Studio holds up Submit until a webhook is answered."""
+        store = self._context.store
+        training = action == "START_TRAINING"
+        project = store.enrol(HOST, remote_id) if training else store.find(HOST, remote_id)
+        if project and training:
+            store.update(project.id, train_requested_at=time.time())
+        if project:
+            self._scheduler.hint(project.id, heard=True)
+
+    def _host(self, name: str, config: str) -> LabelStudioHost:
+        """A project's name is its id and, after a dot, the second at which it was created."""
+        remote_id, _, created_at = name.partition(".")
+        if not all(part.isdecimal() and len(part) < 18 for part in (remote_id, created_at or "0")):
+            raise SalvError(f"{name[:50]!r} does not name a Label Studio project.")
+        parse_config(config)
+        project = self._context.store.enrol(HOST, int(remote_id), int(created_at or 0))
+        if project.config != config:
+            self._scheduler.hint(project.id)
+        return LabelStudioHost(self._context, project, config=config)
+
+    def _predict_now(self, host: LabelStudioHost, tasks: Sequence[Json]) -> list[Sighting | None]:
+        store = self._context.store
+        with store.begin() as session:
+            clips = clip_lengths(session, host.project.id)
+        frames = [frame_of(task["data"], host.config, clips) for task in tasks]
+        host.locations = {f: (t["id"], host.config.location(t["data"])) for f, t in zip(frames, tasks, strict=True)}
+        host.stamp()
+        proposer = host.loop.proposer(host.config.labels)
+        if (known := sorted(proposer.detector.known_labels)) != host.project.known_labels:
+            store.update(host.project.id, known_labels=known)
+        proposals = proposer.propose(frames)
+        return [proposals.get(frame) for frame in frames]

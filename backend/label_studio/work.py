@@ -1,0 +1,178 @@
+"""The background work on a Label Studio project: what is due, and how it is done.
+
+Whether something is due follows from the store alone, so a burst of events makes one job, a missed event loses
+nothing, and a job that runs twice does nothing the second time.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from filelock import FileLock
+from sqlalchemy import func, select
+
+from salv.backend.context import Context
+from salv.backend.home import project_folder
+from salv.backend.label_studio.host import LabelStudioHost
+from salv.backend.label_studio.ordering import MOST_RANKED_A_ROUND
+from salv.backend.store.tables import Clip, Proposal, Task
+from salv.core.frames import Frame
+from salv.core.progress import Progress, no_progress
+from salv.core.streams import chunks
+from salv.core.survey import Survey
+from salv.selectors.catalogue import DEFAULT_SELECTOR, selector_named
+from salv.workflows.proposer import NOTHING
+from salv.workflows.schedule import round_is_complete
+
+# A change that completes no round is learnt once people have paused for this long.
+PAUSE_BEFORE_TRAINING_S = 120
+RETRY_AFTER_S = 600
+# Each person holds one task, and would be told "no tasks" if the others held all that are ranked.
+RESERVE, RESERVE_A_PERSON, TOP_UP = 20, 2, 20
+_PREDICTIONS_A_REQUEST = 200
+
+
+def _training_is_due(host: LabelStudioHost, survey: Survey) -> bool:
+    project, version = host.project, host.loop.versions.current()
+    last = host.context.store.activities(project.id).get("train")
+    behind = host.loop.is_behind(survey)
+    if last and last.finished_at and last.problem:
+        return project.train_requested_at > last.finished_at or (
+            behind and (time.time() - last.finished_at > RETRY_AFTER_S)
+        )
+    if not behind:
+        # Asked for while the last training ran, on the same checks: that training was the answer.
+        return version is not None and project.train_requested_at > version.training.finished_at
+    return (
+        project.train_requested_at > (version.training.started_at if version else 0)
+        or round_is_complete(survey, version.training if version else None)
+        or time.time() - project.checks_changed_at > PAUSE_BEFORE_TRAINING_S
+    )
+
+
+def _train(host: LabelStudioHost) -> None:
+    host.loop.learn()
+
+
+def _queue_is_due(host: LabelStudioHost, survey: Survey) -> bool:
+    project = host.project
+    if not (project.connection or survey.clips):
+        return False
+    if project.queue_requested_at >= project.queue_started_at or project.queue_revision != host.stamp().revision:
+        return True
+    with host.context.store.begin() as session:
+        ranked = select(Task.media, Task.number).filter_by(project_id=project.id, state="open").where(Task.rank > 0)
+        waiting = {Frame(*row) for row in session.execute(ranked)}
+    frames = (Frame(clip, number) for clip, length in survey.clips.items() for number in range(length))
+    unranked = (f for group in (survey.images, frames) for f in group if survey.is_open(f) and f not in waiting)
+    return len(waiting) < project.queue_reserve and next(unranked, None) is not None
+
+
+def _queue(host: LabelStudioHost) -> None:
+    started_at, stamp = time.time(), host.stamp()
+    people = len(host.context.api.get("api/users/"))
+    reserve = min(RESERVE + RESERVE_A_PERSON * people, MOST_RANKED_A_ROUND - TOP_UP)
+    host.loop.publish(selector_named(host.project.selector or DEFAULT_SELECTOR), reserve + TOP_UP)
+    host.context.store.update(
+        host.project.id,
+        queue_started_at=started_at,
+        queue_revision=stamp.revision,
+        queue_reserve=reserve,
+        known_labels=sorted(host.loop.proposer(host.config.labels).detector.known_labels),
+    )
+
+
+def _frames_without_tasks(host: LabelStudioHost) -> list[Frame]:
+    with host.context.store.begin() as session:
+        frames = []
+        for clip in session.scalars(select(Clip).filter_by(project_id=host.project.id, all_frames=True)):
+            made = set(session.scalars(select(Task.number).filter_by(project_id=clip.project_id, media=clip.media)))
+            frames += [Frame(clip.media, number) for number in range(clip.length) if number not in made]
+        return frames
+
+
+def _import_is_due(host: LabelStudioHost, survey: Survey) -> bool:
+    return any(map(survey.is_open, _frames_without_tasks(host)))
+
+
+def _import(host: LabelStudioHost) -> None:
+    host.create_tasks(list(filter(host.survey().is_open, _frames_without_tasks(host))))
+
+
+def _stale_tasks(host: LabelStudioHost) -> list[tuple[Task, bool]]:
+    """Return the open tasks that would show old boxes from the table, or are owed some; and which prediction.
+
+    From the table, Label Studio shows a task's newest ranking prediction, or else its newest of any kind.
+    """
+    query = (
+        select(Task, Proposal.ranking, func.max(Proposal.revision))
+        .join(Proposal, (Proposal.project_id == Task.project_id) & (Proposal.task_id == Task.remote_id))
+        .where(Task.project_id == host.project.id, Task.state == "open")
+        .group_by(Task.project_id, Task.remote_id, Proposal.ranking)
+        .order_by(Task.rank.is_(None), Task.rank, Task.remote_id)
+    )
+    with host.context.store.begin() as session:
+        rows = session.execute(query).all()
+    stale = []
+    for task, ranking, newest in rows:
+        ranked = bool(task.rank and host.project.connection)
+        if newest < host.stamp().revision and (ranking == ranked or not newest):
+            stale.append((task, ranking))
+    return stale
+
+
+def _refresh_is_due(host: LabelStudioHost, survey: Survey) -> bool:
+    return not _queue_is_due(host, survey) and bool(_stale_tasks(host))
+
+
+def _refresh(host: LabelStudioHost) -> None:
+    stale, proposer = _stale_tasks(host), host.loop.proposer(host.config.labels)
+    for done, some in enumerate(chunks(stale, _PREDICTIONS_A_REQUEST)):
+        host.progress("Writing predictions", done * _PREDICTIONS_A_REQUEST, len(stale))
+        proposals = proposer.propose([Frame(task.media, task.number) for task, _ in some])
+        if host.context.store.project(host.project.id).revision != host.stamp().revision:
+            return
+        seen = [(task, ranking, proposals.get(Frame(task.media, task.number))) for task, ranking in some]
+        for kind in (True, False):
+            host.send([(task, sighting) for task, ranking, sighting in seen if sighting and ranking == kind], kind)
+            # An empty prediction would be taken for "no objects", so an unreadable image gets none.
+            host.remember(
+                {t.remote_id: NOTHING for t, ranking, sighting in seen if not sighting and ranking == kind}, kind
+            )
+    host.progress("Writing predictions", len(stale), len(stale))
+
+
+@dataclass(frozen=True)
+class Work:
+    is_due: Callable[[LabelStudioHost, Survey], bool]
+    do: Callable[[LabelStudioHost], None]
+
+
+WORK = {
+    "train": Work(_training_is_due, _train),
+    "queue": Work(_queue_is_due, _queue),
+    "import": Work(_import_is_due, _import),
+    "refresh": Work(_refresh_is_due, _refresh),
+}
+
+
+def due_work(context: Context, project_id: int) -> list[str]:
+    """Catch up with Label Studio, and return the kinds of work that are due."""
+    host = LabelStudioHost(context, context.store.project(project_id))
+    host.catch_up()
+    survey = host.survey()
+    return [kind for kind, work in WORK.items() if work.is_due(host, survey)]
+
+
+def do_work(context: Context, kind: str, project_id: int, progress: Progress = no_progress) -> bool:
+    """Do the work if it is still due, and tell whether it was."""
+    host = LabelStudioHost(context, context.store.project(project_id))
+    if not host.project.active:
+        return False
+    with FileLock(project_folder(context.settings.home, project_id) / f".{kind}"):
+        host.catch_up()
+        if not WORK[kind].is_due(host, host.survey()):
+            return False
+        with context.store.activity(project_id, kind, progress) as recorded:
+            WORK[kind].do(LabelStudioHost(context, host.project, recorded))
+    return True

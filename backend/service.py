@@ -1,0 +1,95 @@
+"""Starting SALV's background work, and its HTTP server."""
+
+import ipaddress
+import logging
+import os
+import socket
+import threading
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from filelock import Timeout
+
+from salv.backend.context import Context
+from salv.backend.guard import Guard
+from salv.backend.home import service_lock
+from salv.backend.label_studio.protocol import Protocol
+from salv.backend.label_studio.routes import label_studio_routes
+from salv.backend.scheduler import Scheduler
+from salv.backend.settings import Settings
+from salv.core.errors import SalvError
+from salv.core.progress import no_progress
+from salv.workflows.base_model import Base
+
+log = logging.getLogger(__name__)
+
+
+def start_service(settings: Settings) -> Protocol:
+    """Take charge of `SALV_HOME` until the process ends. This returns quickly; slow steps go on behind."""
+    context = Context(settings)
+    lock = service_lock(settings.home)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout as error:
+        raise SalvError(f"Another SALV service is using {settings.home}. Stop it, or set another SALV_HOME.") from error
+    if settings.weights and settings.weights.exists():
+        context.base.weights.fingerprint  # noqa: B018 - found now, so that the first /setup sees changed weights
+    scheduler = Scheduler(context, lock)
+    scheduler.start()
+    threading.Thread(target=_warm_up, args=[context], daemon=True).start()
+    return Protocol(context, scheduler)
+
+
+def _warm_up(context: Context) -> None:
+    try:
+        context.base.model(no_progress)
+        log.info("Ready, with the weights %s.", context.base.weights.path)
+        context.api.get("api/current-user/whoami")
+    except SalvError as error:
+        log.error("%s", error)
+
+
+def create_app(protocol: Protocol, password: str | None) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(Guard, password=password)
+    app.include_router(label_studio_routes(protocol))
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "UP"}
+
+    @app.exception_handler(SalvError)
+    def refuse(request: Request, error: SalvError) -> JSONResponse:
+        log.warning("%s: %s", request.url.path, error)
+        return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    def explain(request: Request, error: RequestValidationError) -> JSONResponse:
+        """FastAPI's own reply would repeat the request, which holds a token."""
+        first = error.errors()[0]
+        return JSONResponse({"detail": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 422)
+
+    return app
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    password = settings.plain_password
+    try:
+        family, *_, address = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)[0]
+        if not (password or ipaddress.ip_address(address[0]).is_loopback):
+            raise SalvError(f"Other machines could reach SALV on {host}, so it needs SALV_PASSWORD.")
+        listener = socket.create_server(address[:2], family=family)
+    except OSError as error:
+        raise SalvError(f"SALV can't listen on {host}:{port}: {error.strerror}.") from error
+    if settings.weights or settings.classifier_weights:
+        # Weights that the user named and that can't be read stop the service before it starts.
+        Base(settings.home, settings.weights, settings.classifier_weights).model(no_progress)
+    app = create_app(start_service(settings), password)
+    log.info("Listening on http://%s:%d, with its files in %s.", host, port, settings.home)
+    try:
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
+    except KeyboardInterrupt:
+        # Jobs resume at the next start, so there is no reason to wait for their threads.
+        os._exit(0)

@@ -1,0 +1,88 @@
+"""`salv status`: where each project stands, from the store alone."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import func, select
+
+from salv.backend.home import project_folder, service_is_running
+from salv.backend.settings import Settings
+from salv.backend.store.database import Store
+from salv.backend.store.tables import Clip, Project, Task
+from salv.core.errors import SalvError
+from salv.workflows.versions import Versions
+
+# An image that failed is reported for this long, since nothing says when it has been mended.
+_MEDIA_PROBLEM_S = 3600
+
+
+def gather_status(settings: Settings, remote_id: int | None) -> dict[str, Any]:
+    store = Store(settings)
+    projects = [project for project in store.projects() if remote_id in (None, project.remote_id)]
+    if remote_id is not None and not projects:
+        raise SalvError(f"{settings.home} has no project {remote_id}. Is SALV_HOME set as it is for `salv serve`?")
+    running = service_is_running(settings.home)
+    return {
+        "home": str(settings.home),
+        "service_running": running,
+        "projects": [_project_status(settings, store, project, running) for project in projects],
+    }
+
+
+def _project_status(settings: Settings, store: Store, project: Project, running: bool) -> dict[str, Any]:
+    with store.begin() as session:
+        own = Task.project_id == project.id
+        states = Counter(session.scalars(select(Task.state).where(own)))
+        queued = session.scalar(select(func.count()).where(own, Task.state == "open", Task.rank > 0))
+        lengths = session.scalars(select(Clip.length).filter_by(project_id=project.id)).all()
+    version = Versions(project_folder(settings.home, project.id) / "models").current()
+    activities = store.activities(project.id).values()
+    return {
+        "project": project.remote_id,
+        "host": project.host,
+        "title": project.title,
+        "active": project.active,
+        "selector": project.selector if project.connection else None,
+        "order_by_view": bool(project.connection and project.connection["view"]),
+        "clips": len(lengths),
+        "clip_frames": sum(lengths),
+        **{state: states[state] for state in ("checked", "skipped", "open")},
+        "queued": queued,
+        "model": version.number if version else 0,
+        "trained_on": len(version.training.checks) if version else 0,
+        "known_labels": project.known_labels,
+        "running": [
+            {"kind": row.kind, "stage": row.stage, "done": row.done, "total": row.total}
+            for row in activities
+            if running and not row.finished_at
+        ],
+        "problems": {
+            row.kind: row.problem
+            for row in activities
+            if row.problem and (row.kind != "media" or time.time() - row.started_at < _MEDIA_PROBLEM_S)
+        },
+    }
+
+
+def describe(status: dict[str, Any]) -> Iterator[str]:
+    yield f"The service is {'' if status['service_running'] else 'not '}running on {status['home']}."
+    if not status["projects"]:
+        yield "No projects yet. Add one with `salv connect label-studio --project ID`."
+    for project in status["projects"]:
+        yield f"\nProject {project['project']}: {project['title']}{'' if project['active'] else ' (disconnected)'}"
+        yield "  Tasks:   {checked} checked, {skipped} skipped, {open} open".format(**project)
+        if project["clips"]:
+            yield "  Videos:  {clips}, with {clip_frames} frames".format(**project)
+        if project["selector"]:
+            where = ", in the tab 'SALV queue' only" if project["order_by_view"] else ""
+            yield f"  Queue:   {project['queued']} tasks by {project['selector']}{where}"
+        model = "{model}, trained on {trained_on} frames".format(**project) if project["model"] else "the base weights"
+        yield f"  Model:   {model}"
+        if project["known_labels"] is not None:
+            yield f"  Knows:   {', '.join(project['known_labels']) or 'none of the labels, until frames are checked'}"
+        for job in project["running"]:
+            yield f"  Running: {job['kind']}" + (" ({stage}, {done} of {total})".format(**job) if job["stage"] else "")
+        for kind, problem in project["problems"].items():
+            yield f"  Problem: {kind}: {problem}"
