@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LABEL_STUDIO_VERSION := 1.23.2
+LABEL_STUDIO := .venv-label-studio/installed-$(LABEL_STUDIO_VERSION)
+PACKAGES := backend core corpus detectors selectors workflows
+# A strict editable install links each file, so it is repeated when a folder gains or loses one.
+FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
+
+# The demo reads these from its environment, so that no shell interprets them.
+export VIDEO LABELS
+
+.PHONY: install demo test lint bench
+
+install: .venv/installed
+
+demo: install $(LABEL_STUDIO)
+	@$(BIN)/python -m deploy.demo
+
+test: lint $(LABEL_STUDIO)
+	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null \
+		|| $(BIN)/playwright install chromium
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(addprefix -p salv.,$(PACKAGES)) -p deploy -p benchmarks
+	$(BIN)/lint-imports --no-logo
+
+bench: install
+	$(BIN)/python -m benchmarks.predict_speed
+
+.venv/installed: pyproject.toml $(FOLDERS)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
+	touch $@
+
+# Label Studio has an environment of its own, since its pins conflict with SALV's.
+$(LABEL_STUDIO):
+	$(PYTHON) -m venv .venv-label-studio
+	.venv-label-studio/bin/pip install --quiet label-studio==$(LABEL_STUDIO_VERSION)
+	touch $@

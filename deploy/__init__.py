@@ -1,0 +1,1 @@
+"""Running SALV beside a real Label Studio on one machine."""
