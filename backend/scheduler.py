@@ -9,6 +9,7 @@ from filelock import BaseFileLock
 
 from salv.backend.context import Context
 from salv.backend.jobs import Jobs
+from salv.backend.label_studio.api import ProjectGoneError
 from salv.backend.label_studio.work import WORK, do_work, due_work
 from salv.backend.store.tables import Project
 from salv.core.errors import SalvError
@@ -71,6 +72,8 @@ class Scheduler:
                 jobs.submit(kind, project.id)
         except SalvError as error:
             problem = str(error)
+            if isinstance(error, ProjectGoneError):
+                store.update(project.id, active=False)
         except Exception as error:
             log.exception("Project %d can't be read.", project.remote_id)
             problem = repr(error)

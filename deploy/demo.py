@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
+from itertools import cycle
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
@@ -22,6 +23,7 @@ from salv.core.errors import SalvError
 from salv.core.video import Video
 
 FOLDER = Path(".demo").absolute()
+_COLOURS = ("#00c853", "#ff6d00", "#2979ff", "#d500f9", "#ffd600", "#ff1744")
 
 
 def main() -> None:
@@ -94,10 +96,11 @@ def _project(api: Api, video: Path, labels: list[str]) -> int:
     for project in api.get("api/projects/", page_size=100)["results"]:
         if project["description"] == description:
             return int(project["id"])
-    tags = "".join(f"    <Label value={quoteattr(label)}/>\n" for label in labels)
+    coloured = zip(labels, cycle(_COLOURS))
+    tags = "".join(f'    <Label value={quoteattr(label)} background="{colour}"/>\n' for label, colour in coloured)
     config = (
         '<View>\n  <Image name="image" value="$image" zoomControl="true"/>\n'
-        f'  <RectangleLabels name="label" toName="image">\n{tags}  </RectangleLabels>\n</View>'
+        f'  <RectangleLabels name="label" toName="image" strokeWidth="3">\n{tags}  </RectangleLabels>\n</View>'
     )
     fields = {"title": f"SALV demo: {video.stem}"[:50], "description": description, "label_config": config}
     return int(api.post("api/projects/", fields)["id"])

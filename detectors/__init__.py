@@ -18,3 +18,6 @@ os.environ.update(
     YOLO_OFFLINE="true",
     YOLO_VERBOSE="false",
 )
+# Torch's threads otherwise spin while they wait for each other. That is a sixth faster on an idle machine, and
+# several times slower as soon as Label Studio wants one of the cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -1,5 +1,6 @@
 """The runtimes that execute `Candidates`: OpenVINO on a CPU, torch on a GPU."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,6 +20,9 @@ Shape = tuple[int, int]
 _LONG_JOB_FRAMES = 48
 _MOST_STREAMS = 8
 _GPU_BATCH = 16
+# OpenVINO's bindings release the GIL while they initialise C++ statics, so two threads that make a first call
+# together deadlock. Only the waiting, which is nearly all of the time, happens outside this lock.
+_OPENVINO_CALLS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -43,22 +47,27 @@ def engine_for(model: Model, frames: int, shape: Shape | None) -> Engine:
 def _openvino_engine(model: Model, streams: int, shape: Shape | None) -> Engine:
     import openvino
 
-    core = openvino.Core()
-    network = core.read_model(model.network)
-    if shape:
-        network.reshape({0: [1, *shape, 3]})
-    # OpenVINO picks bf16 by itself where the processor has it.
-    compiled = core.compile_model(network, "CPU", {"NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False})
     # One more than the streams, so that a stream never waits for Python.
     threads = streams + 1
     requests: SimpleQueue[Any] = SimpleQueue()
-    for _ in range(threads):
-        requests.put(compiled.create_infer_request())
+    with _OPENVINO_CALLS:
+        core = openvino.Core()
+        network = core.read_model(model.network)
+        if shape:
+            network.reshape({0: [1, *shape, 3]})
+        # OpenVINO picks bf16 by itself where the processor has it.
+        compiled = core.compile_model(network, "CPU", {"NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False})
+        for _ in range(threads):
+            requests.put(compiled.create_infer_request())
 
     def run(pixels: Pixels, floors: Floats) -> tuple[NDArray[Any], ...]:
         request = requests.get()
         try:
-            return request.infer([pixels, floors]).to_tuple()
+            with _OPENVINO_CALLS:
+                request.start_async([pixels, floors])
+            request.wait()
+            with _OPENVINO_CALLS:
+                return tuple(tensor.data.copy() for tensor in request.output_tensors)
         finally:
             requests.put(request)
 

@@ -17,8 +17,9 @@ from salv.detectors.model import PADDING_GREY, Model
 
 LOWEST_SCORE = 0.05
 MAX_BOXES = 1000
-# Ultralytics' default. Unlike there, boxes of different labels suppress each other: an object has one label.
-SAME_OBJECT_IOU = 0.7
+# Below Ultralytics' 0.7, since a model trained on few frames doubles its boxes more. Boxes of different labels
+# suppress each other too: an object has one label.
+SAME_OBJECT_IOU = 0.6
 _UNREACHABLE_LOGIT = 1e4
 
 Batch = Sequence[tuple[Frame, Pixels]]

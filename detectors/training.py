@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,8 +20,10 @@ from salv.detectors.devices import accelerator
 from salv.detectors.examples import Crop, Cropper, Example
 from salv.detectors.loss import MaskedLoss
 
-LEARNING_RATE = 5e-4
+LEARNING_RATE = 3e-4
 UNTRAINED_HEAD_LEARNING_RATE = 4e-3
+# New labels may start from the same class, or from none, so the layer that tells them apart has far to go.
+CLASS_LAYER_LEARNING_RATE = 1e-2
 # In YOLO these reach stride 8. They find edges and textures, which a few frames can only spoil.
 FROZEN_LAYERS = 5
 STEPS = 120
@@ -44,7 +47,7 @@ def fine_tune(network: DetectionModel, cropper: Cropper, examples: Sequence[Exam
         return [cropper.cut(random) for _ in range(batch_size)]
 
     network.to(device, memory_format=torch.channels_last).eval().requires_grad_(True)
-    network.model[: 1 if on_resnet else FROZEN_LAYERS].requires_grad_(False)
+    network.model[: 1 if on_resnet else min(FROZEN_LAYERS, len(network.model) // 4)].requires_grad_(False)
     network.model[-1].dfl.requires_grad_(False)
     # Pretrained layers keep their batch-norm statistics; the head on ResNet18 has none to keep.
     if on_resnet:
@@ -52,7 +55,12 @@ def fine_tune(network: DetectionModel, cropper: Cropper, examples: Sequence[Exam
     network.model[-1].training = True
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     rate = UNTRAINED_HEAD_LEARNING_RATE if on_resnet else LEARNING_RATE
-    optimiser = torch.optim.AdamW(parameters, rate, betas=(0.9, 0.99), weight_decay=5e-4, fused=True)
+    scoring = [parameter for branch in network.model[-1].cv3 for parameter in branch[-1].parameters()]
+    groups: list[dict[str, Any]] = [
+        {"params": [parameter for parameter in parameters if not any(parameter is other for other in scoring)]},
+        {"params": scoring, "lr": CLASS_LAYER_LEARNING_RATE},
+    ]
+    optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), weight_decay=5e-4, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate_at(step / steps))
     criterion = MaskedLoss(network)
 

@@ -19,6 +19,11 @@ Json = dict[str, Any]
 _RENEW_AFTER_S = 240
 _PAUSES_BETWEEN_TRIES_S = (0.5, 2)
 _TASKS_A_PAGE = 500
+# One list filters the fields of tasks and of their annotations. It leaves out predictions, which pile up.
+_TASK_FIELDS = (
+    "id,data,annotations,result,was_cancelled,ground_truth,lead_time,parent_prediction,completed_by,updated_by,"
+    "created_at,updated_at"
+)
 
 
 class ApiError(SalvError):
@@ -27,6 +32,10 @@ class ApiError(SalvError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+class ProjectGoneError(SalvError):
+    """The project was deleted, or belongs to another installation."""
 
 
 def seconds(timestamp: str) -> float:
@@ -77,7 +86,7 @@ class Api:
             reply = self.request("GET", f"api/projects/{project_id}/")
         except ApiError as error:
             if error.status == httpx.codes.NOT_FOUND:
-                raise ApiError(f"{self.url} has no project {project_id} for this token.", error.status) from error
+                raise ProjectGoneError(f"{self.url} has no project {project_id} for this token.") from error
             raise
         date = reply.headers.get("date")
         return self._json(reply), parsedate_to_datetime(date).timestamp() if date else time.time()
@@ -98,7 +107,7 @@ class Api:
                 page_size=_TASKS_A_PAGE,
                 query=json.dumps(query),
                 fields="all",
-                include="id,data,annotations",
+                include=_TASK_FIELDS,
                 resolve_uri="false",
             )
             if page["tasks"]:

@@ -1,5 +1,6 @@
 """One Label Studio project as a host of the loop."""
 
+import importlib.metadata
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 HOST = "label-studio"
 _DOWNLOADS_AT_ONCE = 4
+_RELEASE = importlib.metadata.version("salv")
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class LabelStudioHost:
         if self._stamp is None:
             version = self.loop.versions.current()
             model = (version.number, version.training.finished_at) if version else self.context.base.weights.fingerprint
-            signature = digest(model, repr(self.config))
+            signature = digest(model, repr(self.config), _RELEASE)
             revision = self.context.store.revision_for(self.project.id, signature)
             self._stamp = Stamp(revision, version.number if version else 0)
         return self._stamp

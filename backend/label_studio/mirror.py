@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
-from salv.backend.label_studio.api import Api, ApiError, Json, seconds
+from salv.backend.label_studio.api import Api, Json, ProjectGoneError, seconds
 from salv.backend.label_studio.config import Config, parse_config
 from salv.backend.label_studio.results import read_result, region_prefix
 from salv.backend.store.database import Store
@@ -58,7 +58,7 @@ class Mirror:
         remote, now = self._api.project(project.remote_id)
         created_at = int(seconds(remote["created_at"]))
         if project.remote_created_at not in (0, created_at):
-            raise ApiError(f"Project {project.remote_id} at {self._api.url} is not the one that SALV knows.", 404)
+            raise ProjectGoneError(f"Project {project.remote_id} at {self._api.url} is not the one that SALV knows.")
         config = parse_config(remote["label_config"])
         self._note_labels(config, now)
         whole = remote["label_config"] != project.config or time.time() - project.read_whole_at > _READ_WHOLE_EVERY_S

@@ -8,8 +8,10 @@ from sqlalchemy import func, select
 
 from salv.backend.context import Context
 from salv.backend.home import service_is_running
+from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.connection import enrol
 from salv.backend.label_studio.host import LabelStudioHost
+from salv.backend.label_studio.mirror import CLIP_KEY, FRAME_KEY
 from salv.backend.label_studio.work import WORK, do_work
 from salv.backend.store.tables import Clip, Task
 from salv.core.errors import SalvError
@@ -22,6 +24,9 @@ _POLL_S = 0.3
 def import_videos(
     context: Context, remote_id: int, paths: Sequence[Path], all_frames: bool, progress: Progress
 ) -> list[str]:
+    key = parse_config(context.api.project(remote_id)[0]["label_config"]).data_key
+    if key in (FRAME_KEY, CLIP_KEY):
+        raise SalvError(f'SALV keeps data of its own under "{key}". Change the <Image> tag to value="$image".')
     project = enrol(context, remote_id)
     # A bad file stops the import before anything has changed.
     videos = [_open_video(path) for path in paths]

@@ -1,0 +1,50 @@
+"""Pre-annotating a clip: `salv annotate` beside stock `YOLO.predict`, as whole processes with the same weights."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+# Imported for its switches, which keep the stock process from sending telemetry too.
+import salv.detectors  # noqa: F401
+from benchmarks.clips import SHARED, LabelledClip
+from deploy.servers import SALV
+from salv.workflows.proposer import PROPOSAL_SCORE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clip", type=Path, default=SHARED / "data/video/pets09-s2l1", help="see benchmarks/clips.py")
+    parser.add_argument("--weights", type=Path, default=SHARED / "models/yolo11n-standin.pt")
+    options = parser.parse_args()
+    if not (options.clip.exists() and options.weights.exists()):
+        sys.exit(f"Skipped: this needs {options.clip} and {options.weights}. Name others with --clip and --weights.")
+    clip = LabelledClip(options.clip)
+    stock_environment = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        stock = [sys.executable, "-m", "benchmarks.stock_predict", options.weights, clip.video, str(PROPOSAL_SCORE)]
+        annotate = [SALV, "annotate", clip.video, "--labels", ",".join(clip.labels), "--weights", options.weights]
+        annotate += ["--home", scratch / "home", "--out"]
+        runs = {
+            "stock YOLO.predict": ([*stock, scratch / "annotations.json", *clip.labels], scratch),
+            "salv annotate, compiling the weights": ([*annotate, scratch / "first"], scratch / "first"),
+            "salv annotate": ([*annotate, scratch / "second"], scratch / "second"),
+        }
+        print(f"{clip.folder.name}, {clip.length} frames, {options.weights.name}\n")
+        print("| Run | Seconds | Frames a second | Ratio | mAP@0.5 |\n|---|---|---|---|---|")
+        times = []
+        for name, (command, out) in runs.items():
+            started = time.perf_counter()
+            subprocess.run(command, check=True, capture_output=True, env=stock_environment)
+            times.append(time.perf_counter() - started)
+            rate, ratio, accuracy = clip.length / times[-1], times[0] / times[-1], clip.map50(out / "annotations.json")
+            print(f"| {name} | {times[-1]:.1f} | {rate:.1f} | {ratio:.2f} | {accuracy:.3f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

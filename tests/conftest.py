@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import settings
+
+from salv.core.progress import no_progress
+from salv.workflows.base_model import Base
+from tests import scenes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    return scenes.train_small_detector(tmp_path_factory.mktemp("weights"))
+
+
+@pytest.fixture(scope="session")
+def local_settings(tmp_path_factory, weights):
+    return {"SALV_HOME": tmp_path_factory.mktemp("home"), "SALV_WEIGHTS": weights}
+
+
+@pytest.fixture(scope="session")
+def base(local_settings, weights):
+    found = Base(local_settings["SALV_HOME"], weights, None)
+    found.model(no_progress)
+    return found
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    return scenes.write_clip(tmp_path_factory.mktemp("clip") / "straße 1.mp4")

@@ -1,0 +1,133 @@
+import http.client
+
+import httpx
+import pytest
+
+from deploy.servers import free_port, start_salv
+from salv.backend import downloads
+from salv.backend.downloads import Downloader, is_public
+from salv.backend.label_studio.api import Api
+from salv.backend.label_studio.media import Media
+from salv.backend.settings import load_settings
+from salv.core.errors import SalvError
+from salv.core.images import encode_jpeg
+from tests import scenes
+from tests.label_studio.studio import config_of
+from tests.support import environment, run_salv, web_server
+
+JPEG = encode_jpeg(scenes.scene(0)[0])
+CONFIG = config_of("car")
+
+
+def image(path):
+    return 200, {}, JPEG
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["127.0.0.1", "10.1.2.3", "169.254.0.1", "100.64.0.1", "::1", "fd00::1", "::ffff:10.0.0.1", "64:ff9b::a00:1"],
+)
+def test_addresses_that_count_as_private(address):
+    assert not is_public(address)
+    assert is_public("93.184.216.34")
+
+
+def test_a_private_host_is_fetched_from_only_if_allowed():
+    with web_server(image) as (address, requests):
+        url = httpx.URL(f"http://user:secret@{address}/a.jpg?signature=secret")
+        with pytest.raises(SalvError, match=f"add {address} to SALV_ALLOWED_HOSTS") as refusal:
+            Downloader(["127.0.0.1:1"]).get(url)
+        assert "secret" not in str(refusal.value)
+        assert requests == []
+        assert Downloader([address]).get(url) == JPEG
+
+
+def test_a_redirect_is_checked_too():
+    with (
+        web_server(image) as (inner, requests),
+        web_server(lambda path: (302, {"Location": f"http://{inner}/"}, b"")) as (outer, _),
+        pytest.raises(SalvError, match="private address"),
+    ):
+        Downloader([outer]).get(httpx.URL(f"http://{outer}/"))
+    assert requests == []
+
+
+def test_a_public_host_is_reached_at_the_checked_address_under_its_own_name(monkeypatch):
+    monkeypatch.setattr(downloads, "is_public", lambda address: True)
+    with web_server(image) as (address, requests):
+        name = address.replace("127.0.0.1", "localhost")
+        assert Downloader([]).get(httpx.URL(f"http://{name}/a.jpg")) == JPEG
+    assert requests[0][1]["Host"] == name
+
+
+def test_the_token_goes_only_to_label_studios_media():
+    with web_server(image) as (other, to_other):
+
+        def label_studio(path):
+            return (303, {"Location": f"http://{other}/signed"}, b"") if "resolve" in path else image(path)
+
+        with web_server(label_studio) as (own, to_own):
+            settings = load_settings(
+                label_studio_url=f"http://{own}", label_studio_api_key="t0ken", allowed_hosts=other
+            )
+            media = Media(settings, Api(settings))
+            for location in ["/data/upload/1/a.jpg", "s3://bucket/a.jpg", f"http://{other}/a.jpg"]:
+                assert media.image(1, location).shape == (240, 320, 3)
+            for location in [
+                "/api/projects/1/next",
+                "/data/upload/../../api/x",
+                "/data/upload/%2e%2e/x",
+                f"http://{own}/api/x",
+            ]:
+                with pytest.raises(SalvError):
+                    media.image(1, location)
+    assert [headers["Authorization"] for _, headers in to_own] == ["Token t0ken"] * 2
+    assert [headers["Authorization"] for _, headers in to_other] == [None] * 2
+
+
+def test_an_address_other_than_loopback_needs_a_password(local_settings):
+    assert "SALV_PASSWORD" in run_salv(local_settings, "serve", "--host", "0.0.0.0", succeeds=False)
+
+
+@pytest.fixture(scope="module")
+def guarded(local_settings, base):
+    log = local_settings["SALV_HOME"] / "guarded.log"
+    server = start_salv(free_port(), environment(**local_settings, SALV_PASSWORD="open:sesame"), log)
+    server.wait_until_healthy()
+    with httpx.Client(base_url=server.url, auth=("anyone", "open:sesame"), timeout=60) as client:
+        yield client
+    server.stop()
+
+
+@pytest.mark.parametrize("path", ["/setup", "/predict", "/webhook", "/versions"])
+@pytest.mark.parametrize("auth", [None, ("salv", "wrong")])
+def test_everything_but_health_needs_the_password(guarded, path, auth):
+    assert guarded.post(path, json={}, auth=auth).status_code == 401
+    assert guarded.get("/health", auth=auth).status_code == 200
+
+
+def test_web_pages_and_vast_requests_are_refused(guarded):
+    assert guarded.post("/webhook", json={"action": "X"}, headers={"Origin": "null"}).status_code == 403
+    connection = http.client.HTTPConnection(guarded.base_url.netloc.decode())
+    authorization = guarded.get("/versions").request.headers["Authorization"]
+    connection.request("POST", "/predict", headers={"Authorization": authorization, "Content-Length": str(2**40)})
+    assert connection.getresponse().status == 413
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"project": "1"}, "schema"),
+        ({"project": "../1", "schema": CONFIG}, "project"),
+        ({"project": "1", "schema": "<View/>"}, "Label"),
+    ],
+)
+def test_a_bad_request_is_explained_without_its_token(guarded, body, message):
+    reply = guarded.post("/setup", json={**body, "access_token": "t0ken"})
+    assert reply.status_code == 422
+    assert message in reply.text
+    assert "t0ken" not in reply.text
+
+
+def test_a_second_service_on_one_home_is_refused(guarded, local_settings):
+    assert "Another SALV" in run_salv(local_settings, "serve", "--port", free_port(), succeeds=False)
