@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -39,12 +40,29 @@ def engine_for(model: Model, frames: int, shape: Shape | None) -> Engine:
     if device := accelerator():
         return _torch_engine(model, device)
     if frames < _LONG_JOB_FRAMES:
-        return _openvino_engine(model, 1, None)
-    return _openvino_engine(model, min(cores(), _MOST_STREAMS), shape)
+        return _openvino_engine(model.network, 1, None)
+    return _openvino_engine(model.network, min(cores(), _MOST_STREAMS), shape)
+
+
+def quantised_engine_for(model: Model, shape: Shape | None) -> Engine | None:
+    if not (model.quantised_network.exists() and quantising_pays()):
+        return None
+    return _openvino_engine(model.quantised_network, min(cores(), _MOST_STREAMS), shape)
+
+
+@cache
+def quantising_pays() -> bool:
+    """A GPU, or a processor with 16-bit arithmetic, is fast enough without giving up any precision."""
+    import openvino
+
+    with _OPENVINO_CALLS:
+        return (
+            not accelerator() and openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT") == openvino.Type.f32
+        )
 
 
 @lru_cache(maxsize=8)
-def _openvino_engine(model: Model, streams: int, shape: Shape | None) -> Engine:
+def _openvino_engine(path: Path, streams: int, shape: Shape | None) -> Engine:
     import openvino
 
     # One more than the streams, so that a stream never waits for Python.
@@ -52,7 +70,7 @@ def _openvino_engine(model: Model, streams: int, shape: Shape | None) -> Engine:
     requests: SimpleQueue[Any] = SimpleQueue()
     with _OPENVINO_CALLS:
         core = openvino.Core()
-        network = core.read_model(model.network)
+        network = core.read_model(path)
         if shape:
             network.reshape({0: [1, *shape, 3]})
         # OpenVINO picks bf16 by itself where the processor has it.

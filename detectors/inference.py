@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 
 import cv2
 import numpy as np
 
 from salv.core.boxes import Boxes, Floats, areas, sides
 from salv.core.frames import Frame, Pixels, Sighting
-from salv.core.images import resize
 from salv.core.labels import Label
 from salv.core.streams import chunks, map_ahead
-from salv.detectors.engines import Engine, Shape, engine_for
-from salv.detectors.model import PADDING_GREY, Model
+from salv.detectors.audit import Audit
+from salv.detectors.engines import Engine, Shape, engine_for, quantised_engine_for
+from salv.detectors.model import Model
 
 LOWEST_SCORE = 0.05
 MAX_BOXES = 1000
@@ -21,6 +21,8 @@ MAX_BOXES = 1000
 # suppress each other too: an object has one label.
 SAME_OBJECT_IOU = 0.6
 _UNREACHABLE_LOGIT = 1e4
+_FRAMES_AN_AUDIT = 4
+_FRAMES_BETWEEN_AUDITS = 200
 
 Batch = Sequence[tuple[Frame, Pixels]]
 
@@ -46,41 +48,45 @@ class Detector:
         """Yield a sighting for each frame, in order, holding only a few frames at a time.
 
         Reading `frames` overlaps with inference. Their `count`, and whether they are likely to be of
-        `one_size`, affect only the speed.
+        `one_size`, choose the engine: a long run uses 8 bits for as long as audits show that it changes little.
         """
         stream = iter(frames)
         first = next(stream, None)
         if first is None:
             return
-        usual_shape = self._padded_shape(first[1]) if one_size else None
-        usual = engine_for(self.model, count, usual_shape)
+        stream = chain([first], stream)
+        shape = self.model.card.padded_shape(first[1]) if one_size else None
+        exact = engine_for(self.model, count, shape)
+        quantised = quantised_engine_for(self.model, shape) if count >= _FRAMES_BETWEEN_AUDITS else None
+        if quantised is None:
+            yield from self._stream(exact, shape, stream)
+            return
+        audit = Audit()
+        while audited := list(islice(stream, _FRAMES_AN_AUDIT)):
+            sightings = list(self._stream(exact, shape, audited))
+            for (_, ours), (_, theirs) in zip(sightings, self._stream(quantised, shape, audited), strict=True):
+                audit.compare(ours.boxes, theirs.boxes)
+            yield from sightings
+            yield from self._stream(quantised if audit.passed else exact, shape, islice(stream, _FRAMES_BETWEEN_AUDITS))
 
+    def _stream(
+        self, usual: Engine, usual_shape: Shape | None, frames: Iterable[tuple[Frame, Pixels]]
+    ) -> Iterator[tuple[Frame, Sighting]]:
         def batches() -> Iterator[tuple[Engine, Batch]]:
-            for shape, alike in groupby(chain([first], stream), lambda item: self._padded_shape(item[1])):
-                engine = usual if usual_shape in (None, shape) else engine_for(self.model, count, None)
+            for shape, alike in groupby(frames, lambda item: self.model.card.padded_shape(item[1])):
+                engine = usual if usual_shape in (None, shape) else engine_for(self.model, 1, None)
                 yield from ((engine, batch) for batch in chunks(alike, engine.batch_size))
 
-        yield from chain.from_iterable(map_ahead(lambda job: self._run(*job), batches(), usual.threads))
-
-    def _padded_shape(self, pixels: Pixels) -> Shape:
-        card = self.model.card
-        scale = card.long_side / max(pixels.shape[:2])
-        height, width = (math.ceil(max(1, round(side * scale)) / card.stride) for side in pixels.shape[:2])
-        return height * card.stride, width * card.stride
+        return chain.from_iterable(map_ahead(lambda job: self._run(*job), batches(), usual.threads))
 
     def _run(self, engine: Engine, batch: Batch) -> list[tuple[Frame, Sighting]]:
-        inputs = np.full((len(batch), *self._padded_shape(batch[0][1]), 3), PADDING_GREY, np.uint8)
-        sizes = []
-        for canvas, (_, pixels) in zip(inputs, batch, strict=True):
-            scaled = resize(pixels, self.model.card.long_side)
-            canvas[: scaled.shape[0], : scaled.shape[1]] = scaled
-            sizes.append(np.tile(scaled.shape[1::-1], 2))
-        places, reaches, logits, appearances = engine.run(inputs, self._floors)
+        inputs, sizes = zip(*(self.model.card.fit(pixels) for _, pixels in batch), strict=True)
+        places, reaches, logits, appearances = engine.run(np.stack(inputs), self._floors)
         xyxy = (np.tile(places[:, 1:3], 2) + 0.5 + reaches * (-1, -1, 1, 1)) * places[:, 3:]
         sightings = []
         for image, (frame, pixels) in enumerate(batch):
             own = places[:, 0] == image
-            boxes = self._suppress((xyxy[own] / sizes[image]).clip(0, 1), logits[own])
+            boxes = self._suppress((xyxy[own] / np.tile(sizes[image], 2)).clip(0, 1), logits[own])
             sightings.append((frame, Sighting(boxes, pixels.shape[1], pixels.shape[0], appearances[image])))
         return sightings
 

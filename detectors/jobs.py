@@ -25,6 +25,8 @@ class Job:
     previous: Path | None = None
     labels: Sequence[Label] = ()
     examples: Sequence[Example] = ()
+    # An 8-bit copy takes some seconds to make, so it is for models that will see many frames.
+    quantise: bool = True
 
 
 def run_job(job: Job, progress: Progress) -> None:

@@ -1,12 +1,16 @@
 """A model's folder: a checkpoint, the same network for OpenVINO, and a card that describes both."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel
 
+from salv.core.frames import Pixels
+from salv.core.images import resize
 from salv.core.labels import Label
 
 # What Ultralytics pads with, and so what pretrained networks take for nothing.
@@ -21,6 +25,18 @@ class Card(BaseModel, frozen=True):
     long_side: int
     stride: int
     trained: bool
+
+    def padded_shape(self, pixels: Pixels) -> tuple[int, int]:
+        scale = self.long_side / max(pixels.shape[:2])
+        height, width = (math.ceil(max(1, round(side * scale)) / self.stride) for side in pixels.shape[:2])
+        return height * self.stride, width * self.stride
+
+    def fit(self, pixels: Pixels) -> tuple[Pixels, tuple[int, int]]:
+        """Return the network's input, and the width and height of the picture in its top left corner."""
+        scaled = resize(pixels, self.long_side)
+        canvas = np.full((*self.padded_shape(pixels), 3), PADDING_GREY, np.uint8)
+        canvas[: scaled.shape[0], : scaled.shape[1]] = scaled
+        return canvas, (scaled.shape[1], scaled.shape[0])
 
     def positions_of(self, label: Label) -> list[int]:
         """Return the classes that stand for a label. A trained model has one for each label, by its exact name."""
@@ -40,6 +56,11 @@ class Model:
     @property
     def network(self) -> Path:
         return self.folder / "network.xml"
+
+    @property
+    def quantised_network(self) -> Path:
+        """Not every model has one."""
+        return self.folder / "network-8bit.xml"
 
     @property
     def card_file(self) -> Path:

@@ -9,6 +9,7 @@ import threading
 from salv.core.errors import SalvError
 from salv.core.progress import Progress
 from salv.detectors.devices import cores
+from salv.detectors.engines import quantising_pays
 from salv.detectors.jobs import Job
 
 _NICENESS = 10
@@ -37,6 +38,10 @@ def build(job: Job, progress: Progress) -> None:
         fine_tune(network, cropper, job.examples, progress)
     progress("Compiling", 0, 1)
     write_model(network, Model(job.folder), trained=bool(job.examples))
+    if job.quantise and quantising_pays():
+        from salv.detectors.quantise import write_quantised
+
+        write_quantised(Model(job.folder), job.examples)
     progress("Compiling", 1, 1)
 
 

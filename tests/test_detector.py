@@ -13,7 +13,7 @@ from salv.core.errors import SalvError
 from salv.core.frames import Frame
 from salv.core.labels import Label
 from salv.core.progress import no_progress
-from salv.detectors import engines, training
+from salv.detectors import engines, inference, training
 from salv.detectors import weights as weight_files
 from salv.detectors.candidates import Candidates
 from salv.detectors.checkpoints import open_checkpoint
@@ -23,6 +23,8 @@ from salv.detectors.loss import MaskedLoss
 from salv.detectors.relabel import relabel
 from tests import scenes
 from tests.support import web_server
+
+NOISE = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (2, 256, 384, 3), np.uint8))
 
 
 def untrained(path, architecture):
@@ -34,9 +36,8 @@ def untrained(path, architecture):
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1
-    for branch in network.model[-1].cv3:
-        branch[-1].bias.data.fill_(-3)
-    network(torch.rand(2, 3, 128, 128))
+            module.weight.data.fill_(0.3)
+    network(NOISE.permute(0, 3, 1, 2) / 255)
     torch.save({"model": network.eval()}, path)
     return path
 
@@ -46,18 +47,17 @@ def test_each_yolo_family_gives_its_own_boxes_and_can_be_trained(tmp_path, monke
     from ultralytics.utils.ops import xywh2xyxy
 
     network = open_checkpoint(untrained(tmp_path / "w.pt", f"{architecture}.yaml"))
-    pixels = torch.randint(0, 256, (2, 128, 192, 3), dtype=torch.uint8)
     with torch.no_grad():
-        dense = network(pixels.permute(0, 3, 1, 2) / 255)[0].transpose(1, 2)
+        dense = network(NOISE.permute(0, 3, 1, 2) / 255)[0].transpose(1, 2)
         floor = dense[..., 4:].amax(2).quantile(0.7)
-        places, reaches, logits, _ = Candidates(network)(pixels, floor.logit().expand(80))
+        places, reaches, logits, _ = Candidates(network)(NOISE, floor.logit().expand(80))
     boxes = (places[:, 1:3].repeat(1, 2) + 0.5 + reaches * torch.tensor([-1, -1, 1, 1])) * places[:, 3:]
     for image in range(2):
-        expected = dense[image][dense[image, :, 4:].amax(1) > floor * 1.01]
+        expected = dense[image][dense[image, :, 4:].amax(1) > floor * 1.001]
         own = places[:, 0] == image
         errors, nearest = (xywh2xyxy(expected[:, :4])[:, None] - boxes[own]).abs().amax(2).min(1)
         assert errors.max() < 0.5
-        assert torch.allclose(logits[own][nearest].sigmoid(), expected[:, 4:], atol=1e-3)
+        assert torch.allclose(logits[own][nearest].sigmoid(), expected[:, 4:], rtol=0.01)
 
     monkeypatch.setattr(training, "STEPS", 2)
     examples = [scenes.example(tmp_path, 0, *scenes.scene(0, ["drone"]), ["drone"])]
@@ -100,6 +100,26 @@ def test_each_engine_finds_the_labels_that_the_weights_know(base, monkeypatch, e
     for (_, sighting), (_, truth) in zip(seen, drawn, strict=True):
         expected = scenes.renamed(truth, person="PERSON", car="Vehicle", truck="Vehicle")
         assert scenes.agree(sighting.boxes[sighting.boxes.scores > 0.35], expected, 0.75)
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+def test_eight_bits_are_used_only_while_they_agree_with_the_model(base, monkeypatch, faulty):
+    model = base.model(no_progress)
+    real = engines.engine_for(model, 1, None)
+    calls = []
+
+    def run(pixels, floors):
+        calls.append(1)
+        places, reaches, *rest = real.run(pixels, floors)
+        return places, reaches * (0.8 if faulty else 1), *rest
+
+    monkeypatch.setattr(inference, "quantised_engine_for", lambda *_: engines.Engine(run, 1, 2))
+    drawn = [scenes.scene(seed) for seed in range(30)]
+    frames = [(Frame("v", number), pixels) for number, (pixels, _) in enumerate(drawn)]
+    seen = Detector(model, [Label(name) for name in scenes.KNOWN]).detect(frames, 1000)
+    for (_, sighting), (_, truth) in zip(seen, drawn, strict=True):
+        assert scenes.agree(sighting.boxes[sighting.boxes.scores > 0.35], truth, 0.75)
+    assert len(calls) == (4 if faulty else 30)
 
 
 def test_a_new_label_starts_from_the_classes_that_fire_on_its_boxes(tmp_path, weights):

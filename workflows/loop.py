@@ -24,6 +24,7 @@ from salv.workflows.versions import Training, Versions
 
 # With more of its lessons changed or withdrawn than this, a model is better started afresh than corrected.
 _OUTDATED_SHARE = 0.2
+_FRAMES_THAT_REPAY_QUANTISING = 700
 _SANITY_FRAMES = 8
 _SANITY_IOU = 0.3
 
@@ -74,7 +75,8 @@ class Loop:
             number = self.versions.next_number()
             with self.versions.building(number) as draft:
                 start = previous.model.checkpoint if previous else None
-                run_job(Job(draft, base, start, survey.labels, examples), self._progress)
+                large = sum(survey.clips.values()) + len(survey.images) >= _FRAMES_THAT_REPAY_QUANTISING
+                run_job(Job(draft, base, start, survey.labels, examples, quantise=large), self._progress)
                 _check_sanity(Model(draft), survey.labels, examples)
                 training = Training(
                     base=base.fingerprint,
