@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 # Imported for its switches, which keep the stock process from sending telemetry too.
 import salv.detectors  # noqa: F401
@@ -30,7 +31,7 @@ def main() -> None:
         stock = [sys.executable, "-m", "benchmarks.stock_predict", options.weights, clip.video, str(PROPOSAL_SCORE)]
         annotate = [SALV, "annotate", clip.video, "--labels", ",".join(clip.labels), "--weights", options.weights]
         annotate += ["--home", scratch / "home", "--out"]
-        runs = {
+        runs: dict[str, tuple[list[Any], Path]] = {
             "stock YOLO.predict": ([*stock, scratch / "annotations.json", *clip.labels], scratch),
             "salv annotate, compiling the weights": ([*annotate, scratch / "first"], scratch / "first"),
             "salv annotate": ([*annotate, scratch / "second"], scratch / "second"),
