@@ -29,10 +29,15 @@ def annotate(
 ) -> list[str]:
     """Run the round, and return what to tell the user."""
     selector = selector_named(selector_name)
+    if out.exists() and not out.is_dir():
+        raise SalvError(f"--out names {out}, which is not a folder.")
     frames = open_source(source)
     host = FilesHost(frames, parse_labels(labels), checked, out)
     if checked and checked.resolve() == (out / "annotations.json").resolve():
-        raise SalvError(f"--checked names {checked}, which this run would overwrite. Move it to another name.")
+        raise SalvError(
+            f"--checked names {checked}, which this run would overwrite. "
+            "Save the frames that you checked, and only those, under another name."
+        )
     base = Base(settings.home, settings.weights, settings.classifier_weights)
     loop = Loop(host, out / WORKSPACE, base, progress)
     survey = host.survey()

@@ -125,7 +125,11 @@ def import_videos(
     from salv.backend.terminal import progress_bars
 
     with progress_bars() as progress:
-        report = orders.import_videos(Context(settings), project, videos, all_frames, progress)
+        try:
+            report = orders.import_videos(Context(settings), project, videos, all_frames, progress)
+        except KeyboardInterrupt:
+            _say(["Interrupted. Run the same command again to finish; it makes no duplicates."], error=True)
+            raise
     _say(report)
 
 

@@ -66,4 +66,5 @@ def load_settings(**options: Any) -> Settings:
         return Settings(**given)
     except ValidationError as error:
         first = error.errors()[0]
-        raise SalvError(f"The setting {str(first['loc'][0]).upper()} is not valid: {first['msg']}.") from None
+        cause = "it must be an address such as http://localhost:8080" if "url" in first["type"] else first["msg"]
+        raise SalvError(f"The setting {str(first['loc'][0]).upper()} is not valid: {cause}.") from None

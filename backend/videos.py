@@ -37,7 +37,8 @@ class Videos:
                 clip.all_frames = bool(clip.all_frames or all_frames)
                 session.add(clip)
                 session.execute(delete(DamagedFrame).filter_by(project_id=project_id, media=media))
-        store.update(project_id, queue_requested_at=time.time())
+        # Tasks of this video may exist already, from a store that was lost: read them all again, as its frames.
+        store.update(project_id, queue_requested_at=time.time(), read_whole_at=0)
         return clip
 
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels | SalvError]]:

@@ -1,6 +1,7 @@
 """COCO detection files."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationE
 from salv.core.boxes import Boxes
 from salv.core.errors import SalvError
 from salv.core.files import write_atomically
+
+log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 2**30
 
@@ -27,6 +30,7 @@ class _Image(BaseModel):
     file_name: str
     width: FiniteFloat | None = Field(None, ge=0)
     height: FiniteFloat | None = Field(None, ge=0)
+    checked: Any = None
 
 
 class _Annotation(BaseModel):
@@ -79,6 +83,12 @@ def read_coco(path: Path) -> tuple[list[str], list[Entry]]:
     except (ValueError, RecursionError) as error:
         raise SalvError(f"{path} is not valid JSON: {error}.") from error
 
+    if unchecked := sum(image.checked is False for image in coco.images):
+        log.warning(
+            '%s marks %d images as "checked": false, yet every image listed counts as checked. '
+            "If nobody has looked at them, remove them and run again.",
+            *(path, unchecked),
+        )
     names = {category.id: category.name for category in coco.categories}
     entries = {
         image.id: Entry(image.file_name, (image.width, image.height) if image.width and image.height else None)

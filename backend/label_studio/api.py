@@ -86,10 +86,19 @@ class Api:
             reply = self.request("GET", f"api/projects/{project_id}/")
         except ApiError as error:
             if error.status == httpx.codes.NOT_FOUND:
-                raise ProjectGoneError(f"{self.url} has no project {project_id} for this token.") from error
+                raise ProjectGoneError(f"{self.url} has no project {project_id}. {self._list_projects()}") from error
             raise
         date = reply.headers.get("date")
         return self._json(reply), parsedate_to_datetime(date).timestamp() if date else time.time()
+
+    def _list_projects(self) -> str:
+        try:
+            projects = self.get("api/projects/", page_size=10)["results"]
+        except ApiError as error:
+            if error.status != httpx.codes.NOT_FOUND:
+                raise
+            raise SalvError(f"{self.url} is not Label Studio's front page. Check LABEL_STUDIO_URL.") from error
+        return f"This token sees: {', '.join('{id} ({title})'.format(**project) for project in projects) or 'none'}."
 
     def tasks(self, project_id: int, changed_since: datetime | None = None) -> Iterator[list[Json]]:
         """Yield pages of tasks with their annotations. Paging by id misses nothing when tasks come and go."""

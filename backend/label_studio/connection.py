@@ -8,6 +8,7 @@ from functools import partial
 
 from salv.backend import DEFAULT_URL
 from salv.backend.context import Context
+from salv.backend.home import service_is_running
 from salv.backend.label_studio.api import Api, ApiError, Json, seconds
 from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.host import HOST
@@ -31,7 +32,23 @@ def enrol(context: Context, remote_id: int) -> Project:
     """Make sure that the project exists and has boxes to draw, and have SALV work on it."""
     remote, _ = context.api.project(remote_id)
     parse_config(remote["label_config"])
+    require_same_home(context, remote)
     return context.store.enrol(HOST, remote_id, int(seconds(remote["created_at"])))
+
+
+def require_same_home(context: Context, remote: Json) -> None:
+    """Refuse to work on a project whose service keeps its files somewhere else than this command would."""
+    known = context.store.find(HOST, remote["id"], int(seconds(remote["created_at"])))
+    if known and service_is_running(context.settings.home):
+        return
+    backend = find_backend(context.api, remote["id"], known.connection if known else None)
+    # Listing the models has Label Studio call /setup, which tells a running service of the project.
+    answers_from_elsewhere = backend and backend["state"] == "CO" and not service_is_running(context.settings.home)
+    if backend and (answers_from_elsewhere or not context.store.find(HOST, remote["id"])):
+        raise SalvError(
+            f"Project {remote['id']} is served by {backend['url']}, which does not use {context.settings.home}. "
+            "Set SALV_HOME as it is for `salv serve`."
+        )
 
 
 def find_backend(api: Api, remote_id: int, connection: Json | None, url: str | None = None) -> Json | None:
@@ -75,12 +92,17 @@ def plan_connect(
     api, store = context.api, context.store
     remote, _ = api.project(remote_id)
     parse_config(remote["label_config"])
-    known = store.find(HOST, remote_id, int(seconds(remote["created_at"])))
+    created_at = int(seconds(remote["created_at"]))
+    known = store.find(HOST, remote_id, created_at)
     earlier = known.connection if known else None
     url = (url or (earlier["url"] if earlier else DEFAULT_URL)).rstrip("/")
     if not url.startswith(("http://", "https://")):
         raise SalvError(f"--url must start with http:// or https://, as in {DEFAULT_URL}.")
     check_guards(api, remote_id, url)
+    if not (dry_run or service_is_running(context.settings.home)):
+        raise SalvError(
+            f"No service is running on {context.settings.home}. Start `salv serve`, or set SALV_HOME as it does."
+        )
     backend = find_backend(api, remote_id, earlier, url)
     # Label Studio takes live predictions from a project's first model only.
     if others := [b["title"] for b in api.get("api/ml/", project=remote_id) if not backend or b["id"] < backend["id"]]:
@@ -94,13 +116,13 @@ def plan_connect(
     login = {"auth_method": "BASIC_AUTH", "basic_auth_user": USER, "basic_auth_pass": password} if password else {}
     fields = {"project": remote_id, "url": url, "title": title, "auth_method": "NONE", **login}
     yield Change(
-        f"{'Update' if backend else 'Add'} the model {title!r} at {url}{', with the password' if password else ''}.",
+        f"{'Keep' if backend else 'Add'} the model {title!r} at {url}{', with the password' if password else ''}.",
         partial(_save_backend, api, backend, fields),
     )
     selector = selector or (known and known.selector) or DEFAULT_SELECTOR
     yield Change(
         f"Queue frames by {selector}, as ranking predictions of version {title!r}.",
-        lambda: store.update(enrol(context, remote_id).id, connection=connection, selector=selector),
+        lambda: store.update(store.enrol(HOST, remote_id, created_at).id, connection=connection, selector=selector),
     )
     yield Change(
         f"Send the project's events to {url}/webhook.", partial(_save_webhook, api, remote_id, url, backend, password)
@@ -120,12 +142,13 @@ def plan_connect(
         )
     if not dry_run:
         now = time.time()
-        store.update(enrol(context, remote_id).id, queue_requested_at=now, read_requested_at=now)
+        store.update(store.enrol(HOST, remote_id, created_at).id, queue_requested_at=now, read_requested_at=now)
 
 
 def plan_disconnect(context: Context, remote_id: int) -> Iterator[Change]:
     api, store = context.api, context.store
     remote, _ = api.project(remote_id)
+    require_same_home(context, remote)
     project = store.find(HOST, remote_id, int(seconds(remote["created_at"])))
     connection = project.connection if project else None
     backend = find_backend(api, remote_id, connection)

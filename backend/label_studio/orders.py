@@ -46,8 +46,10 @@ def import_videos(
                 Task.project_id == project.id, Task.media == clip.media, Task.state != "deleted"
             )
             report.append(f"{clip.name}: {clip.length} frames, {session.scalar(living)} of them tasks.")
-    if not all_frames:
-        report.append("`salv serve` adds more frames as these are checked.")
+    if not service_is_running(context.settings.home):
+        report.append("The service is not running. Start `salv serve` before people label.")
+    elif not all_frames:
+        report.append("The service adds more frames as these are checked.")
     if not project.connection:
         report.append(f"For boxes and a queue, run `salv connect label-studio --project {remote_id}`.")
     return report
@@ -63,12 +65,12 @@ def train(context: Context, remote_id: int, progress: Progress) -> list[str]:
     version = host.loop.versions.current()
     if version is None:
         return ["No checked boxes are left, so the base weights serve again."]
-    return [f"Model {version.number} serves, trained on {len(version.training.checks)} frames."]
+    return [f"Model {version.number} is current, trained on {len(version.training.checks)} frames."]
 
 
 def _open_video(path: Path) -> Video:
     if not path.is_file():
-        raise SalvError(f"{path} is not a file.")
+        raise SalvError(f"{path} is not a video file. For images, use Label Studio's own Import.")
     video = Video(path)
     list(video.read([0]))
     return video

@@ -46,6 +46,16 @@ def test_a_connect_that_fails_changes_nothing(new_project, backend):
     assert state_of(project) == before
 
 
+def test_commands_refuse_another_home_than_the_services(new_project, clip, tmp_path):
+    project = new_project("car")
+    project.connect()
+    before = state_of(project)
+    for words in (["connect", "label-studio"], ["disconnect", "label-studio"], ["import", clip], ["train"]):
+        url = ["--url", project.backend.url] * (words[0] == "connect")
+        assert "SALV_HOME" in project.salv(*words, *url, succeeds=False, SALV_HOME=tmp_path)
+    assert (state_of(project), project.tasks()) == (before, [])
+
+
 def test_the_guards_on_local_addresses_are_named(new_project, studio_folder):
     project = new_project("car")
     before = state_of(project)

@@ -88,7 +88,7 @@ def test_a_photo_with_exif_orientation_is_upright_for_prediction_and_training(ne
     region = project.predictions(task)[-1]["result"][0]
     assert (region["original_width"], region["original_height"]) == (320, 240)
     project.submit(task, boxes)
-    assert "Model 1 serves, trained on 1 frames" in project.salv("train")
+    assert "Model 1 is current, trained on 1 frames" in project.salv("train")
     [kept] = backend.settings["SALV_HOME"].glob(f"projects/{project.stored().id}/checked/*.jpg")
     assert abs(np.asarray(Image.open(kept), int) - pixels).mean() < 3
 

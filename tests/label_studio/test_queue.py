@@ -79,6 +79,16 @@ def test_an_import_that_was_killed_ends_without_duplicates(new_project, clip, ba
     assert sorted(frames_of(project.tasks())) == list(range(120))
 
 
+def test_importing_again_after_the_store_was_lost_adopts_the_tasks(new_project, clip, tmp_path):
+    project = new_project("car")
+    project.salv("import", clip, SALV_HOME=tmp_path)
+    frames = sorted(frames_of(project.tasks()))
+    project.connect()
+    project.wait_for_queue()
+    project.salv("import", clip)
+    assert sorted(frames_of(project.tasks())) == frames
+
+
 def test_a_bad_video_stops_the_import_before_anything_changes(new_project, clip, tmp_path):
     project = new_project("car")
     (tmp_path / "bad.mp4").write_text("not a video")
