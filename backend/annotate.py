@@ -25,6 +25,7 @@ def annotate(
     checked: Path | None,
     count: int,
     selector_name: str,
+    tracking: bool,
     progress: Progress,
 ) -> list[str]:
     """Run the round, and return what to tell the user."""
@@ -39,7 +40,7 @@ def annotate(
             "Save the frames that you checked, and only those, under another name."
         )
     base = Base(settings.home, settings.weights, settings.classifier_weights)
-    loop = Loop(host, out / WORKSPACE, base, progress)
+    loop = Loop(host, out / WORKSPACE, base, progress, tracking)
     survey = host.survey()
     try:
         with FileLock(out / WORKSPACE / ".lock", blocking=False):
@@ -56,7 +57,7 @@ def annotate(
         f"{host.proposed_boxes} boxes proposed by {f'model {version.number}' if version else 'the base weights'}.",
         f"{out / 'next.txt'}: {len(host.queue)} frames to check next.",
     ]
-    known = loop.proposer(survey.labels).detector.known_labels
+    known = loop.proposer(survey).detector.known_labels
     if unknown := [label.name for label in survey.labels if label.name not in known]:
         report.append(f"The model does not know {', '.join(unknown)} yet. Check some frames and pass --checked.")
     return report

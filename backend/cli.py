@@ -146,13 +146,14 @@ def annotate(
     checked: Annotated[Path | None, typer.Option(help="A COCO file of all the frames checked so far.")] = None,
     count: Annotated[int, typer.Option("--next", min=0, help="How many frames to name in next.txt.")] = 10,
     selector: Annotated[str, typer.Option(help=_SELECTOR_HELP)] = "max-dial",
+    tracking: Annotated[bool, typer.Option(help="Link boxes through the video, or take each frame alone.")] = True,
 ) -> None:
     """Run one round with no server: train on the checked frames, propose boxes, and name the next frames."""
     from salv.backend.annotate import annotate
     from salv.backend.terminal import progress_bars
 
     with progress_bars() as progress:
-        report = annotate(settings, source, labels, out, checked, count, selector, progress)
+        report = annotate(settings, source, labels, out, checked, count, selector, tracking, progress)
     _say(report)
 
 

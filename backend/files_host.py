@@ -39,17 +39,21 @@ class FilesHost:
 
     def show(self, queue: Sequence[Frame], propose: Propose) -> None:
         source = self._source
-        proposals = propose([frame for frame in source.frames if frame not in self._checks])
+        proposals = propose(source.frames)
         pictures = [
-            Picture(source.file_name(frame), *source.size(frame), self._checks[frame].boxes, True, self._crowds[frame])
-            if frame in self._checks
-            else Picture(source.file_name(frame), *source.size(frame), proposals[frame].boxes, False)
+            Picture(
+                source.file_name(frame),
+                *source.size(frame),
+                proposals[frame].boxes,
+                checked=frame in self._checks,
+                crowds=self._crowds.get(frame, Boxes.of()),
+            )
             for frame in source.frames
         ]
         write_coco(self._out / "annotations.json", [label.name for label in self._labels], pictures)
         lines = "".join(f"{source.queue_name(frame)}\n" for frame in queue)
         write_atomically(self._out / "next.txt", lines.encode(errors="surrogateescape"))
-        self.proposed_boxes = sum(len(sighting.boxes) for sighting in proposals.values())
+        self.proposed_boxes = sum(len(picture.boxes) for picture in pictures if not picture.checked)
         self.queue = queue
 
     def _read_checks(self, path: Path) -> None:

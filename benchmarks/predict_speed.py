@@ -33,8 +33,12 @@ def main() -> None:
         annotate += ["--home", scratch / "home", "--out"]
         runs: dict[str, tuple[list[Any], Path]] = {
             "stock YOLO.predict": ([*stock, scratch / "annotations.json", *clip.labels], scratch),
-            "salv annotate, compiling the weights": ([*annotate, scratch / "first"], scratch / "first"),
-            "salv annotate": ([*annotate, scratch / "second"], scratch / "second"),
+            "salv annotate --no-tracking, compiling the weights": (
+                [*annotate, scratch / "a", "--no-tracking"],
+                scratch / "a",
+            ),
+            "salv annotate --no-tracking": ([*annotate, scratch / "b", "--no-tracking"], scratch / "b"),
+            "salv annotate": ([*annotate, scratch / "c"], scratch / "c"),
         }
         print(f"{clip.folder.name}, {clip.length} frames, {options.weights.name}\n")
         print("| Run | Seconds | Frames a second | Ratio | mAP@0.5 |\n|---|---|---|---|---|")

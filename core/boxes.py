@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,17 @@ class Boxes:
     """The boxes of one frame, as parallel arrays.
 
     `xyxyn` holds left, top, right and bottom as shares of the upright frame's width and height.
-    A person's box has score 1.
+    A person's box has score 1. Track ids count from 1 within a clip; 0 is no track.
     """
 
     xyxyn: Floats
     labels: NDArray[np.str_]
     scores: Floats
+    tracks: NDArray[np.int_]
 
     def __post_init__(self) -> None:
-        if self.xyxyn.shape != (len(self.labels), 4) or self.scores.shape != self.labels.shape:
-            raise ValueError("every box needs four coordinates, a label and a score")
+        if self.xyxyn.shape != (len(self.labels), 4) or not self.scores.shape == self.tracks.shape == self.labels.shape:
+            raise ValueError("every box needs four coordinates, a label, a score and a track")
         if not (np.isfinite(self.xyxyn).all() and np.isfinite(self.scores).all()):
             raise ValueError("coordinates and scores must be finite")
         if (self.xyxyn[:, 2:] < self.xyxyn[:, :2]).any():
@@ -35,19 +36,25 @@ class Boxes:
     @classmethod
     def of(cls, xyxyn: ArrayLike = (), labels: ArrayLike = (), scores: ArrayLike | None = None) -> Boxes:
         names = np.asarray(labels, dtype=np.str_)
-        return cls(corners(xyxyn), names, np.ones(len(names)) if scores is None else np.asarray(scores, dtype=float))
+        weights = np.ones(len(names)) if scores is None else np.asarray(scores, dtype=float)
+        return cls(corners(xyxyn), names, weights, np.zeros(len(names), int))
+
+    @classmethod
+    def join(cls, parts: Sequence[Boxes]) -> Boxes:
+        parts = [cls.of(), *parts]
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, chosen: NDArray[Any]) -> Boxes:
-        return Boxes(self.xyxyn[chosen], self.labels[chosen], self.scores[chosen])
+        return Boxes(self.xyxyn[chosen], self.labels[chosen], self.scores[chosen], self.tracks[chosen])
 
     def rows(self) -> Iterator[tuple[list[float], str, float]]:
         return zip(self.xyxyn.tolist(), self.labels.tolist(), self.scores.tolist(), strict=True)
 
     def as_lists(self) -> dict[str, Any]:
-        """Return what JSON can hold, and `Boxes.of(**lists)` takes back."""
+        """Return all but the tracks as JSON can hold it, and as `Boxes.of(**lists)` takes back."""
         return {"xyxyn": self.xyxyn.tolist(), "labels": self.labels.tolist(), "scores": self.scores.tolist()}
 
 

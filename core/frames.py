@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from salv.core.boxes import Boxes, Floats, corners
 from salv.core.files import digest
 
+THUMBNAIL_SHAPE = (12, 16, 3)
+
 Pixels = NDArray[np.uint8]
 """An upright RGB picture, shaped (height, width, 3)."""
 
@@ -58,4 +60,5 @@ class Sighting:
     boxes: Boxes
     width: int
     height: int
-    appearance: Floats
+    appearance: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    thumbnail: Pixels = field(default_factory=lambda: np.zeros(THUMBNAIL_SHAPE, np.uint8))

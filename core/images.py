@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from salv.core.errors import SalvError
-from salv.core.frames import Pixels
+from salv.core.frames import THUMBNAIL_SHAPE, Pixels
 
 IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 MAX_PIXELS = 150_000_000
@@ -67,3 +67,10 @@ def resize(pixels: Pixels, long_side: float) -> Pixels:
     while pixels.shape[1] > 2 * size[0] and pixels.shape[0] > 2 * size[1]:
         pixels = cast(Pixels, cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)))
     return cast(Pixels, cv2.resize(pixels, size))
+
+
+def thumbnail(pixels: Pixels) -> Pixels:
+    height, width = THUMBNAIL_SHAPE[:2]
+    # Sampling 64 points for each cell is many times quicker than averaging every pixel.
+    sampled = cv2.resize(pixels, (8 * width, 8 * height))
+    return cast(Pixels, cv2.resize(sampled, (width, height), interpolation=cv2.INTER_AREA))

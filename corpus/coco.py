@@ -119,7 +119,9 @@ def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
         size = {"width": picture.width, "height": picture.height}
         images.append({"id": number, "file_name": picture.file_name, **size, "checked": picture.checked})
         for crowd, boxes in enumerate((picture.boxes, picture.crowds)):
-            for (left, top, right, bottom), label, score in boxes.rows():
+            for ((left, top, right, bottom), label, score), track in zip(
+                boxes.rows(), boxes.tracks.tolist(), strict=True
+            ):
                 width, height = (right - left) * picture.width, (bottom - top) * picture.height
                 bbox = left * picture.width, top * picture.height, width, height
                 annotations.append(
@@ -130,6 +132,7 @@ def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
                         "bbox": [round(value, 6 if picture.checked else 2) for value in bbox],
                         "area": round(width * height, 2),
                         "iscrowd": crowd,
+                        **({"track_id": track} if track else {}),
                         "proposed": not picture.checked,
                         **({} if picture.checked else {"score": round(score, 4)}),
                     }

@@ -9,6 +9,7 @@ import numpy as np
 
 from salv.core.boxes import Boxes, Floats, areas, sides
 from salv.core.frames import Frame, Pixels, Sighting
+from salv.core.images import thumbnail
 from salv.core.labels import Label
 from salv.core.streams import chunks, map_ahead
 from salv.detectors.audit import Audit
@@ -87,7 +88,9 @@ class Detector:
         for image, (frame, pixels) in enumerate(batch):
             own = places[:, 0] == image
             boxes = self._suppress((xyxy[own] / np.tile(sizes[image], 2)).clip(0, 1), logits[own])
-            sightings.append((frame, Sighting(boxes, pixels.shape[1], pixels.shape[0], appearances[image])))
+            sightings.append(
+                (frame, Sighting(boxes, pixels.shape[1], pixels.shape[0], appearances[image], thumbnail(pixels)))
+            )
         return sightings
 
     def _suppress(self, xyxyn: Floats, logits: Floats) -> Boxes:
@@ -98,4 +101,4 @@ class Detector:
         xywh = np.hstack([xyxyn[:, :2], sides(xyxyn)])
         kept = np.array(cv2.dnn.NMSBoxes(xywh.tolist(), scores.tolist(), LOWEST_SCORE, SAME_OBJECT_IOU), int)
         kept = kept[:MAX_BOXES]
-        return Boxes(xyxyn[kept], self._names[logits.argmax(1)[kept]], scores[kept])
+        return Boxes.of(xyxyn[kept], self._names[logits.argmax(1)[kept]], scores[kept])

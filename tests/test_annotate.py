@@ -52,9 +52,14 @@ def test_two_rounds_on_a_video(tmp_path, local_settings, clip):
     assert len(seen) == 5
     assert all(note["proposed"] == (note["image_id"] not in seen) for note in coco["annotations"])
 
+    assert len({note["track_id"] for note in coco["annotations"]}) == 2
+
     again = run_salv(local_settings, *command, "--selector", "jsd")
     assert "Training" not in again
     assert "Detecting" not in again
+    run_salv(local_settings, *command, "--no-tracking")
+    assert "track_id" not in (out / "annotations.json").read_text()
+    assert right_share(out) > 0.9
     assert YOLO(out / ".salv/models/1/weights.pt").names == dict(enumerate(LABELS))
 
 

@@ -52,7 +52,7 @@ def test_fingerprint_ignores_order_but_not_a_deletion(drawn):
 @pytest.mark.parametrize("config", [TOGETHER, APART], ids=["RectangleLabels", "Rectangle and Labels"])
 @given(boxes)
 def test_boxes_survive_the_trip_through_label_studio_regions(config, drawn):
-    back = read_result(to_prediction(Sighting(drawn, 64, 48, np.zeros(0)), config, 1)["result"], config).boxes
+    back = read_result(to_prediction(Sighting(drawn, 64, 48), config, 1)["result"], config).boxes
     assert np.allclose(back.xyxyn, drawn.xyxyn, atol=1e-5)
     assert back.labels.tolist() == drawn.labels.tolist()
 

@@ -51,7 +51,7 @@ def test_a_label_added_part_way_is_not_taught_as_background(tmp_path, base):
     loop.publish(selector_named("max-dial"), 8)
     assert host.right_share() >= 0.75
     # These very frames were trained on, with drones in plain sight and no boxes on them.
-    early = loop.proposer(host.labels).propose(host.images[:10])
+    early = loop.proposer(host.survey()).look(host.images[:10])
     assert sum("drone" in seen.boxes.labels for seen in early.values()) >= 9
 
 

@@ -7,7 +7,7 @@ from salv.core.frames import Frame, Pixels, Sighting
 from salv.core.survey import Survey
 
 Propose = Callable[[Sequence[Frame]], Mapping[Frame, Sighting]]
-"""Gives the current proposals. Frames that can't be read are missing from the answer."""
+"""Gives the current proposals, or a checked frame's own boxes. Frames that can't be read are left out."""
 
 
 class Host(Protocol):

@@ -32,11 +32,14 @@ _SANITY_IOU = 0.3
 class Loop:
     """One project's loop. It keeps its models and caches in `folder`, and nothing in memory."""
 
-    def __init__(self, host: Host, folder: Path, base: Base, progress: Progress = no_progress) -> None:
+    def __init__(
+        self, host: Host, folder: Path, base: Base, progress: Progress = no_progress, tracking: bool = True
+    ) -> None:
         self._host = host
         self._folder = folder
         self._base = base
         self._progress = progress
+        self._tracking = tracking
         self.versions = Versions(folder / "models")
 
     def is_behind(self, survey: Survey) -> bool:
@@ -91,13 +94,15 @@ class Loop:
     def publish(self, selector: Selector, count: int) -> None:
         """Have the host ask for the next `count` frames, with the serving model's proposals."""
         survey = self._host.survey()
-        proposer = self.proposer(survey.labels)
+        proposer = self.proposer(survey)
         self._host.show(selector.select(survey, proposer.look, count), proposer.propose)
 
-    def proposer(self, labels: Sequence[Label]) -> Proposer:
+    def proposer(self, survey: Survey) -> Proposer:
         current = self.versions.current()
         model = current.model if current else self._base.model(self._progress)
-        return Proposer(model, labels, self._host.read, self._folder / "sightings.sqlite", self._progress)
+        return Proposer(
+            model, survey, self._host.read, self._folder / "sightings.sqlite", self._tracking, self._progress
+        )
 
 
 def _has_boxes(survey: Survey) -> bool:

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from salv.core.boxes import Boxes
-from salv.core.frames import Frame, Sighting
+from salv.core.frames import THUMBNAIL_SHAPE, Frame, Sighting
 
 _TABLE = """CREATE TABLE IF NOT EXISTS sightings_1 (
-    frame TEXT PRIMARY KEY, detector TEXT, boxes TEXT, width INTEGER, height INTEGER, appearance BLOB)"""
+    frame TEXT PRIMARY KEY, detector TEXT, boxes TEXT, width INTEGER, height INTEGER, appearance BLOB, thumbnail BLOB
+)"""
 
 
 class SightingCache:
@@ -23,22 +24,15 @@ class SightingCache:
         self._detector = detector
 
     def get(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
-        query = "SELECT boxes, width, height, appearance FROM sightings_1 WHERE frame = ? AND detector = ?"
+        query = "SELECT * FROM sightings_1 WHERE frame = ? AND detector = ?"
         with self._open() as database:
             rows = ((frame, database.execute(query, (frame.key, self._detector)).fetchone()) for frame in frames)
-            return {
-                frame: Sighting(Boxes.of(**json.loads(row[0])), row[1], row[2], np.frombuffer(row[3], np.float32))
-                for frame, row in rows
-                if row
-            }
+            return {frame: _decode(*row[2:]) for frame, row in rows if row}
 
     def put(self, sightings: Mapping[Frame, Sighting]) -> None:
-        rows = [
-            (frame.key, self._detector, json.dumps(s.boxes.as_lists()), s.width, s.height, s.appearance.tobytes())
-            for frame, s in sightings.items()
-        ]
+        rows = [(frame.key, self._detector, *_encode(sighting)) for frame, sighting in sightings.items()]
         with self._open() as database:
-            database.executemany("INSERT OR REPLACE INTO sightings_1 VALUES (?, ?, ?, ?, ?, ?)", rows)
+            database.executemany("INSERT OR REPLACE INTO sightings_1 VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
@@ -46,3 +40,13 @@ class SightingCache:
         with closing(sqlite3.connect(self._path, timeout=60)) as database, database:
             database.execute(_TABLE)
             yield database
+
+
+def _encode(sighting: Sighting) -> tuple[str, int, int, bytes, bytes]:
+    boxes = json.dumps(sighting.boxes.as_lists())
+    return boxes, sighting.width, sighting.height, sighting.appearance.tobytes(), sighting.thumbnail.tobytes()
+
+
+def _decode(boxes: str, width: int, height: int, appearance: bytes, thumbnail: bytes) -> Sighting:
+    picture = np.frombuffer(thumbnail, np.uint8).reshape(THUMBNAIL_SHAPE)
+    return Sighting(Boxes.of(**json.loads(boxes)), width, height, np.frombuffer(appearance, np.float32), picture)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 from filelock import FileLock
 from sqlalchemy import delete, select, update
@@ -20,6 +21,7 @@ from salv.backend.label_studio.results import to_prediction
 from salv.backend.label_studio.writes import FRAMES_AN_UPLOAD, add_predictions, create_frame_tasks, rewrite_predictions
 from salv.backend.store.surveys import clip_lengths, read_survey
 from salv.backend.store.tables import Clip, DamagedFrame, Project, Proposal, Task
+from salv.core.boxes import Boxes
 from salv.core.errors import SalvError
 from salv.core.files import digest
 from salv.core.frames import Frame, Pixels, Sighting
@@ -36,6 +38,7 @@ log = logging.getLogger(__name__)
 
 HOST = "label-studio"
 _DOWNLOADS_AT_ONCE = 4
+_MOST_PREPARED = 1000
 _RELEASE = importlib.metadata.version("salv")
 
 
@@ -45,6 +48,7 @@ class Stamp:
 
     revision: int
     model: int
+    model_identity: str
 
 
 class LabelStudioHost:
@@ -79,10 +83,14 @@ class LabelStudioHost:
         if self._stamp is None:
             version = self.loop.versions.current()
             model = (version.number, version.training.finished_at) if version else self.context.base.weights.fingerprint
-            signature = digest(model, repr(self.config), _RELEASE)
-            revision = self.context.store.revision_for(self.project.id, signature)
-            self._stamp = Stamp(revision, version.number if version else 0)
+            self._stamp = self._stamp_for(version.number if version else 0, digest(model))
         return self._stamp
+
+    def _stamp_for(self, number: int, model: str) -> Stamp:
+        # Tracks follow the checks, so the proposals on a clip change with every round of the queue.
+        round_number = self.context.store.project(self.project.id).queue_round if self._clip_names() else 0
+        signature = digest(model, repr(self.config), round_number, _RELEASE)
+        return Stamp(self.context.store.revision_for(self.project.id, signature), number, model)
 
     def survey(self) -> Survey:
         with self.context.store.begin() as session:
@@ -124,6 +132,9 @@ class LabelStudioHost:
         proposals = propose(queue) if self.project.connection else {}
         round_number = self.project.queue_round + 1
         store.update(self.project.id, queue_round=round_number)
+        self._stamp = self._stamp_for(self.stamp().model, self.stamp().model_identity)
+        # Stored before the slow write to Label Studio, since /predict serves them under the new revision.
+        self.remember({tasks[frame].remote_id: seen for frame, seen in proposals.items()}, ranking=True)
         clips = self._clip_names()
         for position, frame in enumerate(queue):
             method = (
@@ -164,8 +175,16 @@ class LabelStudioHost:
                 revision = stamp.revision if sighting else 0
                 key = {"project_id": self.project.id, "task_id": task_id, "ranking": ranking, "revision": revision}
                 session.execute(delete(Proposal).filter_by(**key))
-                boxes = sighting.boxes.as_lists() if sighting else None
+                boxes = _as_document(sighting) if sighting else None
                 session.add(Proposal(**key, model=stamp.model, boxes=boxes, made_at=time.time()))
+
+    def prepared(self, task_ids: Sequence[int]) -> dict[int, Sighting]:
+        """Return the proposals that background work has made for these tasks under the current revision."""
+        query = select(Proposal).filter_by(project_id=self.project.id, revision=self.stamp().revision, ranking=True)
+        with self.context.store.begin() as session:
+            rows = session.scalars(query.where(Proposal.task_id.in_(task_ids[:_MOST_PREPARED]))).all()
+        # One without a size was never looked at.
+        return {row.task_id: _from_document(**row.boxes) for row in rows if row.boxes and row.boxes["width"]}
 
     def tasks_of(self, frames: Sequence[Frame]) -> dict[Frame, Task]:
         """Return a task for each frame that has one: an open one if possible, and a deleted one last."""
@@ -209,3 +228,11 @@ class LabelStudioHost:
             return {
                 clip.media: clip.name for clip in session.scalars(select(Clip).filter_by(project_id=self.project.id))
             }
+
+
+def _as_document(sighting: Sighting) -> Json:
+    return {"width": sighting.width, "height": sighting.height, **sighting.boxes.as_lists()}
+
+
+def _from_document(width: int, height: int, **boxes: Any) -> Sighting:
+    return Sighting(Boxes.of(**boxes), width, height)

@@ -14,6 +14,7 @@ from salv.backend.scheduler import Scheduler
 from salv.backend.store.surveys import clip_lengths
 from salv.core.errors import SalvError
 from salv.core.frames import Sighting
+from salv.core.survey import Survey
 
 # "Retrieve Predictions" sends every selected task in one request, and blocks the page until it is answered.
 MOST_TASKS_AT_ONCE = 64
@@ -80,9 +81,10 @@ class Protocol:
             clips = clip_lengths(session, host.project.id)
         frames = [frame_of(task["data"], host.config, clips) for task in tasks]
         host.locations = {f: (t["id"], host.config.location(t["data"])) for f, t in zip(frames, tasks, strict=True)}
-        host.stamp()
-        proposer = host.loop.proposer(host.config.labels)
+        prepared = host.prepared([task["id"] for task in tasks])
+        # Tracking needs the frames around, which is too slow for someone who is waiting.
+        proposer = host.loop.proposer(Survey(host.config.labels))
         if (known := sorted(proposer.detector.known_labels)) != host.project.known_labels:
             store.update(host.project.id, known_labels=known)
-        proposals = proposer.propose(frames)
-        return [proposals.get(frame) for frame in frames]
+        proposals = proposer.propose([f for f, task in zip(frames, tasks, strict=True) if task["id"] not in prepared])
+        return [prepared.get(task["id"]) or proposals.get(frame) for frame, task in zip(frames, tasks, strict=True)]

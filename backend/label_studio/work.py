@@ -69,16 +69,17 @@ def _queue_is_due(host: LabelStudioHost, survey: Survey) -> bool:
 
 
 def _queue(host: LabelStudioHost) -> None:
-    started_at, stamp = time.time(), host.stamp()
+    started_at = time.time()
+    host.stamp()
     people = len(host.context.api.get("api/users/"))
     reserve = min(RESERVE + RESERVE_A_PERSON * people, MOST_RANKED_A_ROUND - TOP_UP)
     host.loop.publish(selector_named(host.project.selector or DEFAULT_SELECTOR), reserve + TOP_UP)
     host.context.store.update(
         host.project.id,
         queue_started_at=started_at,
-        queue_revision=stamp.revision,
+        queue_revision=host.stamp().revision,
         queue_reserve=reserve,
-        known_labels=sorted(host.loop.proposer(host.config.labels).detector.known_labels),
+        known_labels=sorted(host.loop.proposer(Survey(host.config.labels)).detector.known_labels),
     )
 
 
@@ -126,7 +127,7 @@ def _refresh_is_due(host: LabelStudioHost, survey: Survey) -> bool:
 
 
 def _refresh(host: LabelStudioHost) -> None:
-    stale, proposer = _stale_tasks(host), host.loop.proposer(host.config.labels)
+    stale, proposer = _stale_tasks(host), host.loop.proposer(host.survey())
     for done, some in enumerate(chunks(stale, _PREDICTIONS_A_REQUEST)):
         host.progress("Writing predictions", done * _PREDICTIONS_A_REQUEST, len(stale))
         proposals = proposer.propose([Frame(task.media, task.number) for task, _ in some])

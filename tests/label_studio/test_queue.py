@@ -51,6 +51,19 @@ def test_several_people_get_every_frame_once_and_the_best_first(new_project, cli
     assert sorted(served) == sorted(frames_of(project.tasks())) == list(range(120))
 
 
+def test_a_corrected_class_reaches_the_annotator_along_its_track(new_project, clip):
+    project = new_project("car", "truck")
+    project.connect()
+    project.salv("import", clip)
+    first, before = project.next_task(), project.version()
+    project.submit(first["id"], scenes.renamed(scenes.only(scenes.clip_frame(0)[1], "car"), car="truck"))
+    # One check completes no round, so the detector still says "car". An import renews the queue.
+    project.salv("import", clip)
+    [prediction] = project.next_task()["predictions"]
+    assert (boxes_of(prediction["result"]).labels.tolist(), project.status()["model"]) == (["truck"], 0)
+    assert prediction["model_version"] > before
+
+
 def test_a_skipped_or_deleted_frame_is_not_asked_for_again(new_project, clip, admin):
     project = new_project("car")
     project.connect()

@@ -1,0 +1,1 @@
+"""Detections and checked boxes, linked into tracks."""

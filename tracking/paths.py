@@ -1,0 +1,87 @@
+"""Tracks as a box on every frame, a little past both ends, with the weak detections along the way taken in."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from salv.core.boxes import Floats, iou
+from salv.tracking.evidence import Evidence, Rows, to_corners
+from salv.tracking.linking import link, plain_runs
+from salv.tracking.motion import Motion
+from salv.tracking.smoothing import smooth
+
+# These were chosen together on the benchmark's eight clips; docs/benchmarks.md says how.
+SURE_SCORE = 0.55
+LIKELY_SCORE = 0.3
+# Frames that a path runs on past its last box, for `belief` to judge: farther if a person boxed the object.
+REACH = 6
+CHECKED_REACH = 24
+ABSORB_IOU = 0.4
+ABSORBINGS = 2
+
+
+@dataclass(frozen=True)
+class Path:
+    """`xyxyn` starts at frame `first`, and is not cut to the picture."""
+
+    rows: Rows
+    first: int
+    xyxyn: Floats
+
+    @property
+    def frames(self) -> Rows:
+        return np.arange(self.first, self.first + len(self.xyxyn))
+
+
+def find_paths(evidence: Evidence) -> list[Path]:
+    """Trace the sure boxes first, so that doubtful ones can't lead them astray; then whatever is left."""
+    scores = np.where(evidence.checked, 1, evidence.boxes.scores)
+    motion = Motion.measure(evidence, plain_runs(evidence, scores >= LIKELY_SCORE))
+    paths: list[Path] = []
+    free = np.ones(len(scores), bool)
+    for least in (SURE_SCORE, LIKELY_SCORE):
+        runs = plain_runs(evidence, free & (scores >= least))
+        paths += _trace(evidence, link(evidence, runs, motion), motion, free)
+    return paths
+
+
+def _trace(evidence: Evidence, tracks: Sequence[Rows], motion: Motion, free: NDArray[np.bool_]) -> list[Path]:
+    """Clears `free` for every row that the paths take."""
+    paths = [_path(evidence, rows, motion) for rows in tracks]
+    for _ in range(ABSORBINGS):
+        paths = [
+            _path(evidence, np.sort([*path.rows, *more]), motion) if more else path
+            for path, more in zip(paths, _weak_detections(evidence, paths, free), strict=True)
+        ]
+    return paths
+
+
+def _path(evidence: Evidence, rows: Rows, motion: Motion) -> Path:
+    reach = CHECKED_REACH if evidence.checked[rows].any() else min(REACH, len(rows))
+    first = max(evidence.frames[rows[0]] - reach, evidence.room(rows[0])[0] + 1)
+    last = min(evidence.frames[rows[-1]] + reach, evidence.room(rows[-1])[1] - 1)
+    return Path(rows, int(first), to_corners(smooth(evidence, rows, first, last, motion)))
+
+
+def _weak_detections(evidence: Evidence, paths: Sequence[Path], free: NDArray[np.bool_]) -> list[list[int]]:
+    """Return for each path the unclaimed detections that lie on it, on frames where it has none."""
+    wanting = defaultdict(list)
+    for number, path in enumerate(paths):
+        free[path.rows] = False
+        for frame in np.setdiff1d(path.frames, evidence.frames[path.rows]).tolist():
+            wanting[frame].append(number)
+    found: list[list[int]] = [[] for _ in paths]
+    for frame, numbers in wanting.items():
+        rows = evidence.at(frame)
+        rows = rows[free[rows]]
+        expected = np.array([paths[number].xyxyn[frame - paths[number].first] for number in numbers])
+        overlaps = iou(expected.clip(0, 1), evidence.boxes.xyxyn[rows])
+        for one, other in zip(*linear_sum_assignment(overlaps, maximize=True), strict=True):
+            if overlaps[one, other] >= ABSORB_IOU:
+                found[numbers[one]].append(int(rows[other]))
+                free[rows[other]] = False
+    return found

@@ -1,0 +1,94 @@
+"""From a stretch of detections and checks to proposals with track ids."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from salv.core.boxes import Boxes, areas, iou
+from salv.core.costs import BREAK_EVEN_PROBABILITY
+from salv.core.frames import Check, Sighting
+from salv.tracking.belief import believe
+from salv.tracking.cuts import scene_starts
+from salv.tracking.evidence import Evidence, Rows
+from salv.tracking.paths import Path, find_paths
+
+# Linking compares every track with every other, so a long scene is worked in overlapping pieces.
+BOXES_A_PIECE = 20_000
+FRAMES_A_PIECE = 2000
+_OVERLAP_SHARE = 0.1
+_SAME_TRACK_IOU = 0.5
+
+
+def track(sightings: Sequence[Sighting], checks: Mapping[int, Check]) -> list[Boxes]:
+    """Take consecutive frames of one clip, and its checks by position among them. Return each frame's boxes.
+
+    A checked frame keeps exactly the person's boxes. Track ids count from 1, in order of appearance.
+    """
+    frames: list[Boxes] = []
+    ids_used = 0
+    for scene in pairwise([0, *scene_starts([sighting.thumbnail for sighting in sightings]), len(sightings)]):
+        for start, end, overlap in _pieces([len(sighting.boxes) for sighting in sightings], *scene):
+            first, last = max(scene[0], start - overlap), min(scene[1], end + overlap)
+            own_checks = {frame - first: check for frame, check in checks.items() if first <= frame < last}
+            piece = _track_piece([sighting.boxes for sighting in sightings[first:last]], own_checks)
+            ids = _continued_ids(frames[-1], piece[start - 1 - first]) if start > first else {}
+            for boxes in piece[start - first : end - first]:
+                for local in boxes.tracks.tolist():
+                    if local not in ids:
+                        ids[local] = ids_used = ids_used + 1
+                frames.append(replace(boxes, tracks=np.array([ids[local] for local in boxes.tracks.tolist()], int)))
+    return frames
+
+
+def _pieces(box_counts: Sequence[int], start: int, end: int) -> Iterator[tuple[int, int, int]]:
+    while start < end:
+        fitting = int(np.searchsorted(np.cumsum(box_counts[start : min(end, start + FRAMES_A_PIECE)]), BOXES_A_PIECE))
+        length = max(fitting, 1)
+        yield start, start + length, max(1, round(_OVERLAP_SHARE * length))
+        start += length
+
+
+def _continued_ids(earlier: Boxes, later: Boxes) -> dict[int, int]:
+    """Match two pieces' boxes on a frame that they share."""
+    overlaps = iou(earlier.xyxyn, later.xyxyn)
+    pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
+    return {int(later.tracks[b]): int(earlier.tracks[a]) for a, b in pairs if overlaps[a, b] >= _SAME_TRACK_IOU}
+
+
+def _track_piece(detections: Sequence[Boxes], checks: Mapping[int, Check]) -> list[Boxes]:
+    evidence = Evidence.gather(detections, checks)
+    paths = find_paths(evidence)
+    if not paths:
+        return [Boxes.of()] * len(detections)
+
+    frames = np.concatenate([path.frames for path in paths])
+    table = Boxes(
+        np.concatenate([path.xyxyn for path in paths]).clip(0, 1),
+        np.concatenate([_labels(evidence, path) for path in paths]),
+        believe(evidence, paths),
+        np.concatenate([np.full(len(path.xyxyn), number) for number, path in enumerate(paths)]),
+    )
+    kept = np.flatnonzero((table.scores >= BREAK_EVEN_PROBABILITY) & (areas(table.xyxyn) > 0))
+    kept = kept[np.lexsort((-table.scores[kept], frames[kept]))]
+    proposals = [table[rows] for rows in np.split(kept, np.searchsorted(frames[kept], range(1, len(detections))))]
+
+    track_of_row = np.zeros(len(evidence.frames), int)
+    for number, path in enumerate(paths):
+        track_of_row[path.rows] = number
+    for frame, check in checks.items():
+        rows = evidence.at(frame)
+        proposals[frame] = replace(check.boxes, tracks=track_of_row[rows[evidence.checked[rows]]])
+    return proposals
+
+
+def _labels(evidence: Evidence, path: Path) -> np.ndarray:
+    """Give each frame the label of the track's nearest checked box; with none, the detections vote."""
+    checked: Rows = path.rows[evidence.checked[path.rows]]
+    if len(checked):
+        frames = evidence.frames[checked]
+        return evidence.boxes.labels[checked[np.searchsorted((frames[1:] + frames[:-1]) / 2, path.frames)]]
+    names, votes = np.unique(evidence.boxes.labels[path.rows], return_inverse=True)
+    return np.full(len(path.xyxyn), names[np.bincount(votes, evidence.boxes.scores[path.rows]).argmax()])
