@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from salv.core.boxes import Boxes, Floats, centres, sides
+from salv.core.boxes import Boxes, Floats, centres, iou, sides
 from salv.core.frames import Check
 
 Rows = NDArray[np.intp]
 """Positions in an `Evidence` table. A track's rows are in the order of their frames, one a frame at most."""
 
 _LEAST_SIDE = 1e-4
+_ANOTHER_OBJECT_IOU = 0.3
 _BORDER = 0.005
 
 
@@ -22,6 +23,7 @@ class Evidence:
 
     `states` holds each box's centre and the logarithms of its sides, which is the form in which it moves.
     `walls` lists for each label the frames checked for it: a track can't pass one without a box there.
+    `rejected` holds, by checked frame, the detections of things that the person did not box.
     """
 
     length: int
@@ -30,14 +32,18 @@ class Evidence:
     states: Floats
     checked: NDArray[np.bool_]
     walls: Mapping[str, Rows]
+    rejected: Mapping[int, Boxes]
 
     @classmethod
     def gather(cls, detections: Sequence[Boxes], checks: Mapping[int, Check]) -> "Evidence":
-        parts = []
+        parts, rejected = [], {}
         for frame, boxes in enumerate(detections):
             if frame in checks:
                 parts.append((frame, checks[frame].boxes, True))
-                boxes = boxes[~np.isin(boxes.labels, list(checks[frame].labels))]
+                judged = np.isin(boxes.labels, list(checks[frame].labels))
+                overlaps = iou(boxes.xyxyn, np.vstack([checks[frame].boxes.xyxyn, checks[frame].unknown]))
+                rejected[frame] = boxes[judged & (overlaps.max(1, initial=0) < _ANOTHER_OBJECT_IOU)]
+                boxes = boxes[~judged]
             parts.append((frame, boxes, False))
         counts = [len(boxes) for _, boxes, _ in parts]
         table = Boxes.join([boxes for _, boxes, _ in parts])
@@ -47,7 +53,7 @@ class Evidence:
         }
         frames = np.repeat([frame for frame, _, _ in parts], counts)
         checked = np.repeat([by_person for _, _, by_person in parts], counts)
-        return cls(len(detections), frames, table, to_states(table.xyxyn), checked, walls)
+        return cls(len(detections), frames, table, to_states(table.xyxyn), checked, walls, rejected)
 
     def at(self, frame: int) -> Rows:
         return np.arange(*np.searchsorted(self.frames, [frame, frame + 1]))

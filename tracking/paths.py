@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from salv.core.boxes import Floats, iou
 from salv.tracking.evidence import Evidence, Rows, to_corners
-from salv.tracking.linking import link, plain_runs
+from salv.tracking.linking import PLAIN_IOU, link, plain_runs
 from salv.tracking.motion import Motion
 from salv.tracking.smoothing import smooth
 
@@ -46,7 +46,19 @@ def find_paths(evidence: Evidence) -> list[Path]:
     for least in (SURE_SCORE, LIKELY_SCORE):
         runs = plain_runs(evidence, free & (scores >= least))
         paths += _trace(evidence, link(evidence, runs, motion), motion, free)
-    return paths
+    return [path for path in paths if not _was_deleted(evidence, path)]
+
+
+def _was_deleted(evidence: Evidence, path: Path) -> bool:
+    """Tell whether a track that nobody has boxed runs into a checked frame where its detection was turned down."""
+    if evidence.checked[path.rows].any():
+        return False
+    for wall, row in ((path.first - 1, path.rows[0]), (path.first + len(path.xyxyn), path.rows[-1])):
+        if rejected := evidence.rejected.get(wall):
+            overlaps = iou(evidence.boxes.xyxyn[[row]], rejected.xyxyn[rejected.scores >= LIKELY_SCORE])
+            if overlaps.max(initial=0) >= PLAIN_IOU:
+                return True
+    return False
 
 
 def _trace(evidence: Evidence, tracks: Sequence[Rows], motion: Motion, free: NDArray[np.bool_]) -> list[Path]:
