@@ -39,5 +39,5 @@ class Base:
             with FileLock(self._folder / ".lock"):
                 if not folder.exists():
                     with building(folder) as draft:
-                        run_job(Job(draft, self.weights), progress)
+                        run_job(Job(draft, self.weights, quantise=not self.weights.is_resnet), progress)
         return Model(folder)

@@ -99,10 +99,6 @@ def plan_connect(
     if not url.startswith(("http://", "https://")):
         raise SalvError(f"--url must start with http:// or https://, as in {DEFAULT_URL}.")
     check_guards(api, remote_id, url)
-    if not (dry_run or service_is_running(context.settings.home)):
-        raise SalvError(
-            f"No service is running on {context.settings.home}. Start `salv serve`, or set SALV_HOME as it does."
-        )
     backend = find_backend(api, remote_id, earlier, url)
     # Label Studio takes live predictions from a project's first model only.
     if others := [b["title"] for b in api.get("api/ml/", project=remote_id) if not backend or b["id"] < backend["id"]]:
@@ -117,7 +113,7 @@ def plan_connect(
     fields = {"project": remote_id, "url": url, "title": title, "auth_method": "NONE", **login}
     yield Change(
         f"{'Keep' if backend else 'Add'} the model {title!r} at {url}{', with the password' if password else ''}.",
-        partial(_save_backend, api, backend, fields),
+        partial(_register, context, backend, fields),
     )
     selector = selector or (known and known.selector) or DEFAULT_SELECTOR
     yield Change(
@@ -171,6 +167,22 @@ def plan_disconnect(context: Context, remote_id: int) -> Iterator[Change]:
             "Stop working on the project. Its tasks, annotations and predictions stay, and so do SALV's models.",
             partial(store.update, project.id, active=False, connection=None),
         )
+
+
+def _register(context: Context, backend: Json | None, fields: Json) -> None:
+    """Under label-studio-ml the service starts with its first /setup, so its home can only be checked afterwards."""
+    api, remote_id = context.api, fields["project"]
+    remote, _ = api.project(remote_id)
+    _save_backend(api, backend, fields)
+    try:
+        require_same_home(context, remote)
+    except SalvError:
+        if backend is None and (added := find_backend(api, remote_id, None, fields["url"])):
+            for webhook in find_webhooks(api, remote_id, added):
+                api.delete(f"api/webhooks/{webhook['id']}/")
+            api.delete(f"api/ml/{added['id']}")
+            _restore(api, remote_id, "model_version", remote["model_version"])
+        raise
 
 
 def _save_backend(api: Api, backend: Json | None, fields: Json) -> None:

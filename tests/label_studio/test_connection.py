@@ -48,6 +48,9 @@ def test_a_connect_that_fails_changes_nothing(new_project, backend):
 
 def test_commands_refuse_another_home_than_the_services(new_project, clip, tmp_path):
     project = new_project("car")
+    before = state_of(project)
+    assert "SALV_HOME" in project.connect(succeeds=False, SALV_HOME=tmp_path)
+    assert state_of(project) == before
     project.connect()
     before = state_of(project)
     for words in (["connect", "label-studio"], ["disconnect", "label-studio"], ["import", clip], ["train"]):
