@@ -15,7 +15,7 @@ from salv.backend.context import Context
 from salv.backend.home import project_folder
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.ordering import MOST_RANKED_A_ROUND
-from salv.backend.store.tables import Clip, Proposal, Task
+from salv.backend.store.tables import CheckRow, Clip, Proposal, Task
 from salv.core.frames import Frame
 from salv.core.progress import Progress, no_progress
 from salv.core.streams import chunks
@@ -28,7 +28,8 @@ from salv.workflows.schedule import round_is_complete
 PAUSE_BEFORE_TRAINING_S = 120
 RETRY_AFTER_S = 600
 # Each person holds one task, and would be told "no tasks" if the others held all that are ranked.
-RESERVE, RESERVE_A_PERSON, TOP_UP = 20, 2, 20
+# Those who are at work also need enough to last through a top-up, which with tracking can take a minute.
+RESERVE, RESERVE_AN_ACCOUNT, RESERVE_AN_ANNOTATOR, TOP_UP = 20, 2, 8, 20
 _PREDICTIONS_A_REQUEST = 200
 
 
@@ -71,8 +72,13 @@ def _queue_is_due(host: LabelStudioHost, survey: Survey) -> bool:
 def _queue(host: LabelStudioHost) -> None:
     started_at = time.time()
     host.stamp()
-    people = len(host.context.api.get("api/users/"))
-    reserve = min(RESERVE + RESERVE_A_PERSON * people, MOST_RANKED_A_ROUND - TOP_UP)
+    accounts = len(host.context.api.get("api/users/"))
+    with host.context.store.begin() as session:
+        annotators = len(
+            session.scalars(select(CheckRow.author).filter_by(project_id=host.project.id).distinct()).all()
+        )
+    reserve = RESERVE + RESERVE_AN_ACCOUNT * accounts + RESERVE_AN_ANNOTATOR * annotators
+    reserve = min(reserve, MOST_RANKED_A_ROUND - TOP_UP)
     host.loop.publish(selector_named(host.project.selector or DEFAULT_SELECTOR), reserve + TOP_UP)
     host.context.store.update(
         host.project.id,
