@@ -9,7 +9,7 @@ FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
 # The demo reads these from its environment, so that no shell interprets them.
 export VIDEO LABELS
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench bench-effort
 
 install: .venv/installed
 
@@ -29,6 +29,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.predict_speed
+
+bench-effort: install
+	$(BIN)/python -m benchmarks.effort
 
 .venv/installed: pyproject.toml $(FOLDERS)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

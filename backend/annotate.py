@@ -1,66 +1,127 @@
 """`salv annotate`: one round of the loop on files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
 
 from salv.backend.files_host import FilesHost
 from salv.backend.settings import Settings
-from salv.backend.sources import open_source
+from salv.backend.sources import Clip, open_source
 from salv.core.errors import SalvError
+from salv.core.files import write_atomically
 from salv.core.labels import MAX_LABELS, Label, fold
 from salv.core.progress import Progress
 from salv.selectors.catalogue import selector_named
 from salv.workflows.base_model import Base
+from salv.workflows.export import Choices, Footage, export
+from salv.workflows.final_labels import Labelled
 from salv.workflows.loop import Loop
+from salv.workflows.preview import write_preview
 
 WORKSPACE = ".salv"
+_ROUND_FILE, _CHECKED_COPY = "round.json", "checked.json"
+
+
+class Round(BaseModel):
+    """What the last round was given, so that `salv export` needs only the folder. `source` is a file URI."""
+
+    format: Literal[1] = 1
+    source: str
+    labels: str
+    tracking: bool
+    checked: bool
+
+
+@dataclass(frozen=True)
+class Wishes:
+    count: int
+    selector: str
+    tracking: bool
+    preview: bool
 
 
 def annotate(
-    settings: Settings,
-    source: Path,
-    labels: str,
-    out: Path,
-    checked: Path | None,
-    count: int,
-    selector_name: str,
-    tracking: bool,
-    progress: Progress,
+    settings: Settings, source: Path, labels: str, out: Path, checked: Path | None, wishes: Wishes, progress: Progress
 ) -> list[str]:
     """Run the round, and return what to tell the user."""
-    selector = selector_named(selector_name)
+    selector = selector_named(wishes.selector)
     if out.exists() and not out.is_dir():
         raise SalvError(f"--out names {out}, which is not a folder.")
     frames = open_source(source)
+    if wishes.preview and not isinstance(frames, Clip):
+        raise SalvError(f"--preview needs a video, and {source} is not one.")
+    if wishes.preview and source.resolve() == (out / "preview.mp4").resolve():
+        raise SalvError(f"--preview would overwrite {source}. Name another folder with --out.")
     host = FilesHost(frames, parse_labels(labels), checked, out)
     if checked and checked.resolve() == (out / "annotations.json").resolve():
         raise SalvError(
             f"--checked names {checked}, which this run would overwrite. "
             "Save the frames that you checked, and only those, under another name."
         )
-    base = Base(settings.home, settings.weights, settings.classifier_weights)
-    loop = Loop(host, out / WORKSPACE, base, progress, tracking)
-    survey = host.survey()
-    try:
-        with FileLock(out / WORKSPACE / ".lock", blocking=False):
-            # Without --checked nothing was withdrawn: the last round's model goes on serving.
-            if checked and loop.is_behind(survey):
-                loop.learn()
-            loop.publish(selector, count)
-    except Timeout as error:
-        raise SalvError(f"Another salv annotate is working in {out}.") from error
+    given = Round(source=source.absolute().as_uri(), labels=labels, tracking=wishes.tracking, checked=bool(checked))
+    survey, copy = host.survey(), checked.read_bytes() if checked else b""
+    with _working(settings, host, out, wishes.tracking, progress) as loop:
+        # Without --checked nothing was withdrawn: the last round's model goes on serving.
+        if checked and loop.is_behind(survey):
+            loop.learn()
+        quality = loop.publish(selector, wishes.count)
+        quality.write(out)
+        write_atomically(loop.folder / _CHECKED_COPY, copy)
+        write_atomically(loop.folder / _ROUND_FILE, given.model_dump_json().encode())
 
-    version = loop.versions.current()
+    version, proposed = loop.versions.current(), sum(int(picture.proposed.sum()) for picture in host.pictures)
     report = [
         f"{out / 'annotations.json'}: {len(frames.frames)} frames, {len(survey.checks)} of them checked, and "
-        f"{host.proposed_boxes} boxes proposed by {f'model {version.number}' if version else 'the base weights'}.",
+        f"{proposed} boxes proposed by {f'model {version.number}' if version else 'the base weights'}.",
         f"{out / 'next.txt'}: {len(host.queue)} frames to check next.",
+        *quality.describe(),
     ]
+    if wishes.preview and isinstance(frames, Clip):
+        _preview(frames, host, out / "preview.mp4", progress)
+        report.append(f"{out / 'preview.mp4'}: the video with its boxes.")
     known = loop.proposer(survey).detector.known_labels
     if unknown := [label.name for label in survey.labels if label.name not in known]:
         report.append(f"The model does not know {', '.join(unknown)} yet. Check some frames and pass --checked.")
     return report
+
+
+def export_folder(settings: Settings, folder: Path, choices: Choices, progress: Progress) -> list[str]:
+    """Export what the last round in an output folder left."""
+    record = folder / WORKSPACE / _ROUND_FILE
+    if not record.exists():
+        raise SalvError(
+            f"{folder} holds no finished round. Name the --out folder of `salv annotate`, or run that again."
+        )
+    last = Round.model_validate_json(record.read_bytes())
+    frames = open_source(Path(url2pathname(urlsplit(last.source).path)))
+    host = FilesHost(
+        frames, parse_labels(last.labels), record.with_name(_CHECKED_COPY) if last.checked else None, folder
+    )
+    times = dict.fromkeys(frames.clips, frames.video.times) if isinstance(frames, Clip) else {}
+    with _working(settings, host, folder, last.tracking, progress) as loop:
+        return export(host, loop, Footage(frames.names, times.__getitem__), choices, progress)
+
+
+@contextmanager
+def _working(settings: Settings, host: FilesHost, out: Path, tracking: bool, progress: Progress) -> Iterator[Loop]:
+    base = Base(settings.home, settings.weights, settings.classifier_weights)
+    try:
+        with FileLock(out / WORKSPACE / ".lock", blocking=False):
+            yield Loop(host, out / WORKSPACE, base, replace(settings.policy, tracking=tracking), progress)
+    except Timeout as error:
+        raise SalvError(f"Another salv command is working in {out}.") from error
+
+
+def _preview(clip: Clip, host: FilesHost, path: Path, progress: Progress) -> None:
+    labelled = {f: Labelled(p.boxes, p.proposed, p.checked) for f, p in zip(clip.frames, host.pictures, strict=True)}
+    write_preview(path, labelled, host.read, clip.video.times, progress)
 
 
 def parse_labels(text: str) -> list[Label]:

@@ -32,9 +32,17 @@ _SETTINGS = {
     "password": "What callers of the service must give. (SALV_PASSWORD)",
     "database_url": "The store; SQLite in the home folder by default. (SALV_DATABASE_URL)",
     "allowed_hosts": "Private hosts that images may come from, with commas between. (SALV_ALLOWED_HOSTS)",
+    "scan_seconds": "A person's time to look over a frame; 7.8 by default. (SALV_SCAN_SECONDS)",
+    "draw_seconds": "To draw a missed box; 34.5 by default. (SALV_DRAW_SECONDS)",
+    "remove_seconds": "To remove a false box; 8 by default. (SALV_REMOVE_SECONDS)",
+    "relabel_seconds": "To change a box's label; 8 by default. (SALV_RELABEL_SECONDS)",
+    "target_f1": "The quality at which the labels are done; 0.95 by default. (SALV_TARGET_F1)",
+    "audits": "yes or no: draw a fifth of the frames at random. By default only with auto. (SALV_AUDITS)",
     "label_studio_url": "Label Studio's address. (LABEL_STUDIO_URL)",
     "label_studio_api_key": "A personal or legacy token. (LABEL_STUDIO_API_KEY)",
 }
+_LOOP_SETTINGS = ["home", "weights", "classifier_weights", "target_f1", "audits"]
+_LOOP_SETTINGS += [name for name in _SETTINGS if name.endswith("_seconds")]
 
 
 class HostName(StrEnum):
@@ -44,8 +52,9 @@ class HostName(StrEnum):
 ProjectId = Annotated[int, typer.Option("--project", min=1, max=2**62, help="The number in the project's address.")]
 Url = Annotated[str, typer.Option(help="SALV's address, as Label Studio reaches it.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")]
+Preview = Annotated[bool, typer.Option("--preview", help="Also render each video with its boxes on it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-_SELECTOR_HELP = "max-dial, min-dial, jsd, mean-confidence, median-confidence, lowest-confidence or random."
+_SELECTOR_HELP = "auto, max-dial, min-dial, jsd, mean-confidence, median-confidence, lowest-confidence or random."
 
 
 def command(name: str, example: str, settings: Iterable[str] = _SETTINGS) -> Callable[[Callable[..., None]], None]:
@@ -93,14 +102,17 @@ def connect(
     url: Annotated[
         str | None, typer.Option(help=f"SALV's address, as Label Studio reaches it; at first {DEFAULT_URL}.")
     ] = None,
-    selector: Annotated[str | None, typer.Option(help=f"{_SELECTOR_HELP} At first max-dial.")] = None,
+    selector: Annotated[str | None, typer.Option(help=f"{_SELECTOR_HELP} At first auto.")] = None,
+    from_project: Annotated[
+        int | None, typer.Option(min=1, max=2**62, help="Start from this project's model, not the base weights.")
+    ] = None,
     dry_run: DryRun = False,
 ) -> None:
     """Register SALV, its webhook and its queue on a project. Safe to repeat."""
     from salv.backend.context import Context
     from salv.backend.label_studio.connection import plan_connect
 
-    _carry_out(plan_connect(Context(settings), project, url, selector, dry_run), dry_run)
+    _carry_out(plan_connect(Context(settings), project, url, selector, dry_run, from_project), dry_run)
 
 
 @command("disconnect", "label-studio --project 1")
@@ -136,7 +148,7 @@ def import_videos(
 @command(
     "annotate",
     "drive.mp4 --labels car,person --out round --checked checked.json",
-    ["home", "weights", "classifier_weights"],
+    _LOOP_SETTINGS,
 )
 def annotate(
     settings: "Settings",
@@ -145,15 +157,16 @@ def annotate(
     out: Annotated[Path, typer.Option(help="Gets annotations.json and next.txt, and keeps the model.")],
     checked: Annotated[Path | None, typer.Option(help="A COCO file of all the frames checked so far.")] = None,
     count: Annotated[int, typer.Option("--next", min=0, help="How many frames to name in next.txt.")] = 10,
-    selector: Annotated[str, typer.Option(help=_SELECTOR_HELP)] = "max-dial",
+    selector: Annotated[str, typer.Option(help=_SELECTOR_HELP)] = "auto",
     tracking: Annotated[bool, typer.Option(help="Link boxes through the video, or take each frame alone.")] = True,
+    preview: Preview = False,
 ) -> None:
     """Run one round with no server: train on the checked frames, propose boxes, and name the next frames."""
-    from salv.backend.annotate import annotate
+    from salv.backend.annotate import Wishes, annotate
     from salv.backend.terminal import progress_bars
 
     with progress_bars() as progress:
-        report = annotate(settings, source, labels, out, checked, count, selector, tracking, progress)
+        report = annotate(settings, source, labels, out, checked, Wishes(count, selector, tracking, preview), progress)
     _say(report)
 
 
@@ -169,13 +182,41 @@ def train(settings: "Settings", project: ProjectId) -> None:
     _say(report)
 
 
+@command("export", "--project 1 --out dataset --every 5")
+def export(
+    settings: "Settings",
+    out: Annotated[Path, typer.Option(help="A new folder, for the data set and the model.")],
+    folder: Annotated[Path | None, typer.Argument(help="The --out folder of `salv annotate`.")] = None,
+    project: Annotated[int | None, typer.Option(min=1, max=2**62, help="Or a Label Studio project.")] = None,
+    checked_only: Annotated[bool, typer.Option("--checked-only", help="Only frames that a person checked.")] = False,
+    every: Annotated[int, typer.Option(min=1, help="Of a video's unchecked frames, only every Nth.")] = 1,
+    preview: Preview = False,
+) -> None:
+    """End a project: write a data set that is ready to train on, and the model as a checkpoint and as ONNX."""
+    from salv.backend.annotate import export_folder
+    from salv.backend.context import Context
+    from salv.backend.label_studio.ending import export_project
+    from salv.backend.terminal import progress_bars
+    from salv.workflows.export import Choices
+
+    choices = Choices(out, checked_only, every, preview)
+    with progress_bars() as progress:
+        if folder and not project:
+            report = export_folder(settings, folder, choices, progress)
+        elif project and not folder:
+            report = export_project(Context(settings), project, choices, progress)
+        else:
+            raise SalvError("Give either --project ID, or the --out folder of `salv annotate`.")
+    _say(report)
+
+
 @command("status", "--project 1 --json", ["home", "database_url"])
 def status(
     settings: "Settings",
     project: Annotated[int | None, typer.Option(help="Only this project.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show each project's tasks, queue, model, running jobs and problems."""
+    """Show each project's tasks, queue, model, estimated quality, running jobs and problems."""
     from salv.backend.status import describe, gather_status
 
     found = gather_status(settings, project)

@@ -1,7 +1,9 @@
 """What the service and the commands share: the store, the files under `SALV_HOME`, and the host's API."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 
+from salv.backend.home import inherited_weights
 from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.media import Media
 from salv.backend.settings import Settings
@@ -20,6 +22,10 @@ class Context:
     def base(self) -> Base:
         return Base(self.settings.home, self.settings.weights, self.settings.classifier_weights)
 
+    def base_of(self, project_id: int) -> Base:
+        path = inherited_weights(self.settings.home, project_id)
+        return _inherited(self.settings.home, path, path.stat().st_mtime_ns) if path.exists() else self.base
+
     @property
     def has_api(self) -> bool:
         return bool(self.settings.label_studio_url and self.settings.label_studio_api_key)
@@ -31,3 +37,10 @@ class Context:
     @cached_property
     def media(self) -> Media:
         return Media(self.settings, self.api if self.has_api else None)
+
+
+@lru_cache(maxsize=256)
+def _inherited(home: Path, path: Path, modified: int) -> Base:
+    base = Base(home, path, None)
+    base.weights.fingerprint  # noqa: B018 - found now, so that /setup sees the change
+    return base

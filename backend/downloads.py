@@ -1,17 +1,17 @@
-"""Fetching an image from a URL that a task names, without becoming a way into the private network."""
+"""Fetching a file from a URL that a task names, without becoming a way into the private network."""
 
 import ipaddress
 import socket
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import IO
 
 import httpx
 
 from salv.core.errors import SalvError
-from salv.core.images import MAX_IMAGE_BYTES
 
 _MOST_REDIRECTS = 5
-_MOST_SECONDS = 60
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -28,14 +28,21 @@ def without_secrets(url: httpx.URL) -> str:
     return str(url.copy_with(userinfo=b"", query=None, fragment=None))
 
 
-def read_body(reply: httpx.Response, name: str) -> bytes:
-    body = bytearray()
-    deadline = time.monotonic() + _MOST_SECONDS
-    for chunk in reply.iter_bytes():
-        body += chunk
-        if len(body) > MAX_IMAGE_BYTES or time.monotonic() > deadline:
-            raise SalvError(f"{name} is past SALV's limit of {MAX_IMAGE_BYTES // 2**20} MiB or {_MOST_SECONDS} s.")
-    return bytes(body)
+@dataclass(frozen=True)
+class Sink:
+    """Where a download goes, and how large and slow it may be."""
+
+    file: IO[bytes]
+    most_bytes: int
+    most_seconds: float
+
+    def fill(self, reply: httpx.Response, name: str) -> None:
+        deadline = time.monotonic() + self.most_seconds
+        for chunk in reply.iter_bytes():
+            if self.file.tell() + len(chunk) > self.most_bytes or time.monotonic() > deadline:
+                limits = f"{self.most_bytes // 2**20:,} MiB or {self.most_seconds:g} s"
+                raise SalvError(f"{name} is past SALV's limit of {limits}.")
+            self.file.write(chunk)
 
 
 class Downloader:
@@ -45,7 +52,7 @@ class Downloader:
         self._allowed = {host.strip().lower() for host in allowed_hosts}
         self._client = httpx.Client(timeout=httpx.Timeout(20, connect=5), headers={"User-Agent": "SALV"})
 
-    def get(self, url: httpx.URL) -> bytes:
+    def get(self, url: httpx.URL, sink: Sink) -> None:
         for _ in range(_MOST_REDIRECTS + 1):
             name = without_secrets(url)
             try:
@@ -56,7 +63,7 @@ class Downloader:
                         continue
                     if not reply.is_success:
                         raise SalvError(f"{name} answers with status {reply.status_code}.")
-                    return read_body(reply, name)
+                    return sink.fill(reply, name)
                 finally:
                     reply.close()
             except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:

@@ -1,6 +1,6 @@
 """Plain files as a host: a COCO file of checked frames in, a COCO file and a list of next frames out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from salv.core.frames import Check, Frame, Pixels
 from salv.core.labels import Label, fold
 from salv.core.survey import Survey
 from salv.corpus.coco import Entry, Picture, read_coco, write_coco
+from salv.workflows.forecasts import Reason
 from salv.workflows.host import Propose
 
 _SAME_SHAPE = 0.02
@@ -25,7 +26,7 @@ class FilesHost:
         self._out = out
         self._checks: dict[Frame, Check] = {}
         self._crowds: dict[Frame, Boxes] = {}
-        self.proposed_boxes = 0
+        self.pictures: list[Picture] = []
         self.queue: Sequence[Frame] = ()
         if checked:
             self._read_checks(checked)
@@ -37,8 +38,8 @@ class FilesHost:
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]:
         return self._source.read(frames)
 
-    def show(self, queue: Sequence[Frame], propose: Propose) -> None:
-        source = self._source
+    def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
+        source, queue = self._source, list(reasons)
         proposals = propose(source.frames)
         pictures = [
             Picture(
@@ -46,6 +47,7 @@ class FilesHost:
                 *source.size(frame),
                 proposals[frame].boxes,
                 checked=frame in self._checks,
+                proposed=np.full(len(proposals[frame].boxes), frame not in self._checks),
                 crowds=self._crowds.get(frame, Boxes.of()),
             )
             for frame in source.frames
@@ -53,7 +55,7 @@ class FilesHost:
         write_coco(self._out / "annotations.json", [label.name for label in self._labels], pictures)
         lines = "".join(f"{source.queue_name(frame)}\n" for frame in queue)
         write_atomically(self._out / "next.txt", lines.encode(errors="surrogateescape"))
-        self.proposed_boxes = sum(len(picture.boxes) for picture in pictures if not picture.checked)
+        self.pictures = pictures
         self.queue = queue
 
     def _read_checks(self, path: Path) -> None:

@@ -9,6 +9,11 @@ def project_folder(home: Path, project_id: int) -> Path:
     return home / "projects" / str(project_id)
 
 
+def inherited_weights(home: Path, project_id: int) -> Path:
+    """A project that started from another's model keeps a copy, which takes the place of the base weights."""
+    return project_folder(home, project_id) / "inherited.pt"
+
+
 def service_lock(home: Path) -> BaseFileLock:
     """The system releases it when its holder ends, however that happens."""
     return FileLock(home / ".service", thread_local=False)

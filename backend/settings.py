@@ -1,13 +1,17 @@
 """Settings, from the environment or from options."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import platformdirs
 from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from salv.core.costs import Costs
 from salv.core.errors import SalvError
+from salv.workflows.policy import Policy
+
+Seconds = Annotated[float, Field(ge=0.01, le=3600)]
 
 
 class Settings(BaseSettings):
@@ -21,6 +25,12 @@ class Settings(BaseSettings):
     password: SecretStr | None = None
     database_url: SecretStr | None = None
     allowed_hosts: str = ""
+    scan_seconds: Seconds = Costs.scan
+    draw_seconds: Seconds = Costs.draw
+    remove_seconds: Seconds = Costs.remove
+    relabel_seconds: Seconds = Costs.relabel
+    target_f1: float = Field(Policy.target_f1, gt=0, le=1)
+    audits: bool | None = None
     label_studio_url: HttpUrl | None = Field(None, validation_alias="LABEL_STUDIO_URL")
     label_studio_api_key: SecretStr | None = Field(None, validation_alias="LABEL_STUDIO_API_KEY")
 
@@ -35,6 +45,11 @@ class Settings(BaseSettings):
         if password and not password.get_secret_value().isascii():
             raise ValueError("use ASCII characters only, since Label Studio can't send others")
         return password
+
+    @property
+    def policy(self) -> Policy:
+        costs = Costs(self.scan_seconds, self.draw_seconds, self.remove_seconds, self.relabel_seconds)
+        return Policy(costs, self.target_f1, self.audits)
 
     @property
     def plain_password(self) -> str | None:

@@ -17,6 +17,7 @@ from salv.core.video import Video
 class Source(Protocol):
     frames: list[Frame]
     clips: dict[str, int]
+    names: dict[str, str]
 
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]: ...
 
@@ -40,15 +41,16 @@ def open_source(path: Path) -> Source:
 
 class Clip:
     def __init__(self, path: Path) -> None:
-        self._video = Video(path)
+        self.video = Video(path)
         self._media = _identity(path, path.name)
-        self.clips = {self._media: self._video.length}
-        self.frames = [Frame(self._media, number) for number in range(self._video.length)]
-        [(_, first)] = self._video.read([0])
+        self.clips = {self._media: self.video.length}
+        self.names = {self._media: path.name}
+        self.frames = [Frame(self._media, number) for number in range(self.video.length)]
+        [(_, first)] = self.video.read([0])
         self._size = first.shape[1], first.shape[0]
 
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]:
-        return ((self.frames[number], pixels) for number, pixels in self._video.read(f.number for f in frames))
+        return ((self.frames[number], pixels) for number, pixels in self.video.read(f.number for f in frames))
 
     def size(self, frame: Frame) -> tuple[int, int]:
         return self._size
@@ -63,7 +65,7 @@ class Clip:
         number = _portable(file_name).stem.strip()
         if not (number.isdecimal() and len(number) < 20 and int(number) < len(self.frames)):
             last = self.file_name(self.frames[-1])
-            raise SalvError(f"{file_name!r} is not a frame of {self._video.path}, which has 000000.jpg to {last}.")
+            raise SalvError(f"{file_name!r} is not a frame of {self.video.path}, which has 000000.jpg to {last}.")
         return self.frames[int(number)]
 
 
@@ -74,6 +76,7 @@ class Folder:
         self._sizes = {frame: upright_size(path, str(path)) for frame, path in self._paths.items()}
         self.frames = list(self._paths)
         self.clips: dict[str, int] = {}
+        self.names = {frame.media: self.file_name(frame) for frame in self.frames}
         self._by_name = {self.file_name(frame): frame for frame in self.frames}
         self._by_ending: dict[tuple[str, ...], list[Frame]] = {}
         for name, frame in self._by_name.items():

@@ -8,10 +8,12 @@ from typing import Any
 from sqlalchemy import func, select
 
 from salv.backend.home import project_folder, service_is_running
+from salv.backend.label_studio.editor_frames import rate_mismatch
 from salv.backend.settings import Settings
 from salv.backend.store.database import Store
-from salv.backend.store.tables import Clip, Project, Task
+from salv.backend.store.tables import Clip, Project, Task, VideoTask
 from salv.core.errors import SalvError
+from salv.workflows.quality import Quality
 from salv.workflows.versions import Versions
 
 # An image that failed is reported for this long, since nothing says when it has been mended.
@@ -37,6 +39,9 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
         states = Counter(session.scalars(select(Task.state).where(own)))
         queued = session.scalar(select(func.count()).where(own, Task.state == "open", Task.rank > 0))
         lengths = session.scalars(select(Clip.length).filter_by(project_id=project.id)).all()
+        videos = session.scalars(select(VideoTask).filter_by(project_id=project.id).order_by(VideoTask.task_id)).all()
+    mismatches = (rate_mismatch(task.task_id, task.rate, task.own_rate) for task in videos if task.own_rate)
+    quality = Quality.read(project_folder(settings.home, project.id))
     version = Versions(project_folder(settings.home, project.id) / "models").current()
     activities = store.activities(project.id).values()
     return {
@@ -44,7 +49,7 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
         "host": project.host,
         "title": project.title,
         "active": project.active,
-        "selector": project.selector if project.connection else None,
+        "selector": project.selector if project.connection and not videos else None,
         "order_by_view": bool(project.connection and project.connection["view"]),
         "clips": len(lengths),
         "clip_frames": sum(lengths),
@@ -53,6 +58,10 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
         "model": version.number if version else 0,
         "trained_on": len(version.training.checks) if version else 0,
         "known_labels": project.known_labels,
+        "quality": quality and quality.model_dump(),
+        "video_tasks": len(videos),
+        "tracked_videos": sum(task.delivered > 0 for task in videos),
+        "frame_rate_warning": next(filter(None, mismatches), None),
         "running": [
             {"kind": row.kind, "stage": row.stage, "done": row.done, "total": row.total}
             for row in activities
@@ -82,6 +91,12 @@ def describe(status: dict[str, Any]) -> Iterator[str]:
         yield f"  Model:   {model}"
         if project["known_labels"] is not None:
             yield f"  Knows:   {', '.join(project['known_labels']) or 'none of the labels, until frames are checked'}"
+        if project["video_tasks"]:
+            yield "  Tracked: {tracked_videos} of {video_tasks} videos".format(**project)
+        if project["frame_rate_warning"]:
+            yield f"  Note:    {project['frame_rate_warning']}"
+        for place, line in enumerate(Quality(**project["quality"]).describe() if project["quality"] else []):
+            yield f"  {'' if place else 'Quality:':<9}{line}"
         for job in project["running"]:
             yield f"  Running: {job['kind']}" + (" ({stage}, {done} of {total})".format(**job) if job["stage"] else "")
         for kind, problem in project["problems"].items():

@@ -7,13 +7,15 @@ from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 from sqlalchemy import delete
 
 from salv.backend.store.database import Store
 from salv.backend.store.tables import Clip, DamagedFrame
+from salv.core.boxes import Floats
 from salv.core.errors import SalvError
-from salv.core.files import file_digest
+from salv.core.files import file_digest, write_atomically
 from salv.core.frames import Frame, Pixels
 from salv.core.video import Video
 
@@ -24,32 +26,41 @@ class Videos:
     def __init__(self, home: Path) -> None:
         self._folder = home / "videos"
 
-    def add(self, store: Store, project_id: int, video: Video, all_frames: bool) -> Clip:
+    def add(self, store: Store, project_id: int, video: Video, name: str, all_frames: bool = False) -> Clip:
         media = file_digest(video.path)
         with FileLock(self._folder / ".lock"):
             if not (self._folder / media).exists():
                 shutil.copyfile(video.path, self._folder / ".copying").replace(self._folder / media)
             with store.begin() as session:
-                name = video.path.name.encode(errors="replace").decode()
+                name = name.encode(errors="replace").decode()
                 clip = session.get(Clip, (project_id, media)) or Clip(
                     project_id=project_id, media=media, name=name, length=video.length, imported_at=time.time()
                 )
                 clip.all_frames = bool(clip.all_frames or all_frames)
                 session.add(clip)
                 session.execute(delete(DamagedFrame).filter_by(project_id=project_id, media=media))
-        # Tasks of this video may exist already, from a store that was lost: read them all again, as its frames.
-        store.update(project_id, queue_requested_at=time.time(), read_whole_at=0)
         return clip
+
+    def times(self, media: str) -> Floats:
+        """Return `Video.times`. They are kept in a file, since finding them means reading the whole video."""
+        path = self._folder / f"{media}.times"
+        if not path.exists():
+            write_atomically(path, self._open(media).times.astype("<f8").tobytes())
+        return np.memmap(path, "<f8", "r")
+
+    def _open(self, media: str) -> Video:
+        if not (self._folder / media).exists():
+            raise SalvError(f"The imported video {self._folder / media} is gone. Import it again.")
+        return _open(self._folder / media)
 
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels | SalvError]]:
         """A frame that can't be decoded comes with its error, and the rest go on."""
         for media, group in groupby(sorted(set(frames)), lambda frame: frame.media):
             remaining = [frame.number for frame in group][::-1]
-            if not (self._folder / media).exists():
-                raise SalvError(f"The imported video {self._folder / media} is gone. Import it again.")
+            video = self._open(media)
             while remaining:
                 try:
-                    for number, pixels in _open(self._folder / media).read(remaining):
+                    for number, pixels in video.read(remaining):
                         remaining.pop()
                         yield Frame(media, number), pixels
                 except SalvError as error:

@@ -11,25 +11,32 @@ from typing import Any
 
 # Imported for its switches, which keep the stock process from sending telemetry too.
 import salv.detectors  # noqa: F401
-from benchmarks.clips import SHARED, LabelledClip
+from benchmarks.clips import SHARED, find_clips
 from deploy.servers import SALV
-from salv.workflows.proposer import PROPOSAL_SCORE
+from salv.workflows.threshold import USUAL_DETECTOR_SCORE
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clip", type=Path, default=SHARED / "data/video/pets09-s2l1", help="see benchmarks/clips.py")
+    parser.add_argument("--clip", type=Path, default=SHARED / "data/video/pets09-s2l1", help="with video.mp4")
     parser.add_argument("--weights", type=Path, default=SHARED / "models/yolo11n-standin.pt")
     options = parser.parse_args()
     if not (options.clip.exists() and options.weights.exists()):
         sys.exit(f"Skipped: this needs {options.clip} and {options.weights}. Name others with --clip and --weights.")
-    clip = LabelledClip(options.clip)
+    [clip], video = find_clips(options.clip), options.clip / "video.mp4"
     stock_environment = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
 
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        stock = [sys.executable, "-m", "benchmarks.stock_predict", options.weights, clip.video, str(PROPOSAL_SCORE)]
-        annotate = [SALV, "annotate", clip.video, "--labels", ",".join(clip.labels), "--weights", options.weights]
+        stock = [
+            sys.executable,
+            "-m",
+            "benchmarks.stock_predict",
+            options.weights,
+            video,
+            str(USUAL_DETECTOR_SCORE),
+        ]
+        annotate = [SALV, "annotate", video, "--labels", ",".join(clip.labels), "--weights", options.weights]
         annotate += ["--home", scratch / "home", "--out"]
         runs: dict[str, tuple[list[Any], Path]] = {
             "stock YOLO.predict": ([*stock, scratch / "annotations.json", *clip.labels], scratch),
@@ -40,7 +47,7 @@ def main() -> None:
             "salv annotate --no-tracking": ([*annotate, scratch / "b", "--no-tracking"], scratch / "b"),
             "salv annotate": ([*annotate, scratch / "c"], scratch / "c"),
         }
-        print(f"{clip.folder.name}, {clip.length} frames, {options.weights.name}\n")
+        print(f"{clip.name}, {clip.length} frames, {options.weights.name}\n")
         print("| Run | Seconds | Frames a second | Ratio | mAP@0.5 |\n|---|---|---|---|---|")
         times = []
         for name, (command, out) in runs.items():

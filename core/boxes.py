@@ -34,10 +34,12 @@ class Boxes:
             raise ValueError("a box ends before it starts")
 
     @classmethod
-    def of(cls, xyxyn: ArrayLike = (), labels: ArrayLike = (), scores: ArrayLike | None = None) -> Boxes:
+    def of(
+        cls, xyxyn: ArrayLike = (), labels: ArrayLike = (), scores: ArrayLike | None = None, tracks: ArrayLike = 0
+    ) -> Boxes:
         names = np.asarray(labels, dtype=np.str_)
         weights = np.ones(len(names)) if scores is None else np.asarray(scores, dtype=float)
-        return cls(corners(xyxyn), names, weights, np.zeros(len(names), int))
+        return cls(corners(xyxyn), names, weights, np.zeros(len(names), int) + np.asarray(tracks, int))
 
     @classmethod
     def join(cls, parts: Sequence[Boxes]) -> Boxes:
@@ -47,7 +49,7 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, chosen: NDArray[Any]) -> Boxes:
+    def __getitem__(self, chosen: NDArray[Any] | slice) -> Boxes:
         return Boxes(self.xyxyn[chosen], self.labels[chosen], self.scores[chosen], self.tracks[chosen])
 
     def rows(self) -> Iterator[tuple[list[float], str, float]]:
@@ -84,3 +86,25 @@ def intersections(rows: Floats, columns: Floats) -> Floats:
 def iou(rows: Floats, columns: Floats) -> Floats:
     shared = intersections(rows, columns)
     return shared / np.maximum(areas(rows)[:, None] + areas(columns)[None] - shared, 1e-12)
+
+
+def paired_iou(one: Floats, other: Floats) -> Floats:
+    """Return the overlap of each box with the one at the same position."""
+    shared = (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])).clip(0).prod(-1)
+    return shared / np.maximum(areas(one) + areas(other) - shared, 1e-12)
+
+
+def mostly_inside(boxes: Floats, regions: Floats) -> NDArray[np.bool_]:
+    """Tell for each box whether some one region covers more than half of it."""
+    return np.asarray(intersections(boxes, regions).max(1, initial=0) > areas(boxes) / 2)
+
+
+def match(rows: Floats, columns: Floats, least_iou: float) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """Pair as many boxes as can be, as closely as can be. Return the pairs' rows, columns and overlaps."""
+    # SciPy's optimisers take longer to import than `salv status` takes to run.
+    from scipy.optimize import linear_sum_assignment
+
+    overlaps = iou(rows, columns)
+    one, other = linear_sum_assignment(np.where(overlaps >= least_iou, 1 + overlaps, 0), maximize=True)
+    close = overlaps[one, other] >= least_iou
+    return one[close], other[close], overlaps[one[close], other[close]]

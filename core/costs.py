@@ -1,7 +1,18 @@
-"""What a person's actions cost, in seconds, as measured for Muntaner Whitley's thesis (2023)."""
+"""What a person's actions cost."""
 
-DRAW_S = 34.5
-REMOVE_S = 8.0
+from dataclasses import dataclass
 
-# A box that is right this often saves as much drawing as it causes removing.
-BREAK_EVEN_PROBABILITY = REMOVE_S / (REMOVE_S + DRAW_S)
+
+@dataclass(frozen=True)
+class Costs:
+    """Seconds. The defaults were measured for Muntaner Whitley's thesis (2023), but for `relabel`, which is assumed."""
+
+    scan: float = 7.8
+    draw: float = 34.5
+    remove: float = 8.0
+    relabel: float = 8.0
+
+    @property
+    def break_even(self) -> float:
+        """A box that is right this often saves as much drawing as it causes removing."""
+        return self.remove / (self.remove + self.draw)

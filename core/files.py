@@ -2,8 +2,13 @@
 
 import hashlib
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock
 
 # 80 bits: no collision is to be expected among billions of names.
 _DIGEST_CHARACTERS = 20
@@ -30,3 +35,18 @@ def file_digest(path: Path) -> str:
 def digest(*values: object) -> str:
     """Name plain values (numbers, text, and lists or tuples of them) the same way in every process."""
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:_DIGEST_CHARACTERS]
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """Yield a draft that becomes `folder` in one step if all goes well. One that a crash left behind is removed."""
+    draft = folder.with_name(f".draft-{folder.name}")
+    with FileLock(folder.with_name(f".{folder.name}.lock")) as lock:
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            yield draft
+            draft.replace(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+            Path(lock.lock_file).unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """Frames, and what people and detectors have said about them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,12 +39,18 @@ class Check:
     """A person's word on one frame.
 
     It holds for `labels` only, and not inside the `unknown` regions (shaped like `Boxes.xyxyn`).
-    Within those limits, whatever has no box is background.
+    Within those limits, whatever has no box is background. A box that the person left as proposed is only good
+    enough, not exact; where that is known, `untouched` has a flag for each box.
     """
 
     boxes: Boxes
     labels: frozenset[str]
     unknown: Floats = field(default_factory=corners)
+    untouched: NDArray[np.bool_] | None = None
+
+    @property
+    def drawn(self) -> NDArray[np.bool_]:
+        return np.ones(len(self.boxes), bool) if self.untouched is None else ~self.untouched
 
     @cached_property
     def fingerprint(self) -> str:
@@ -53,12 +59,30 @@ class Check:
         return digest(sorted(rows), sorted(self.unknown.round(5).tolist()))
 
 
+class Errors(NamedTuple):
+    """Boxes that should not be there, objects without a box, and the time to put both right."""
+
+    false: float = 0
+    missed: float = 0
+    seconds: float = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    """What a detector saw in one frame. Frames that look alike have a similar `appearance`."""
+    """What a detector saw in one frame. Frames that look alike have a similar `appearance`.
+
+    Once the boxes are proposals, `spare` holds those that scored too low, and `doubt` the mistakes to be expected.
+    """
 
     boxes: Boxes
     width: int
     height: int
     appearance: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     thumbnail: Pixels = field(default_factory=lambda: np.zeros(THUMBNAIL_SHAPE, np.uint8))
+    tracked: bool = False
+    spare: Boxes = field(default_factory=Boxes.of)
+    doubt: Errors = field(default_factory=Errors)
+
+    def from_score(self, threshold: float) -> "Sighting":
+        sure = self.boxes.scores >= threshold
+        return replace(self, boxes=self.boxes[sure], spare=self.boxes[~sure])

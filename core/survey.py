@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from salv.core.frames import Check, Frame
 from salv.core.labels import Label
+
+# Up to this many frames of video are tracked whole in every round: about a minute of detection on two cores.
+_SHORT_FRAMES = 2000
 
 
 @dataclass(frozen=True)
@@ -19,3 +23,12 @@ class Survey:
 
     def is_open(self, frame: Frame) -> bool:
         return frame not in self.checks and frame not in self.passed
+
+    @cached_property
+    def open_count(self) -> int:
+        closed = sum(frame.media in self.clips for frame in {*self.checks, *self.passed})
+        return sum(self.clips.values()) - closed + sum(map(self.is_open, self.images))
+
+    @property
+    def is_short(self) -> bool:
+        return sum(self.clips.values()) <= _SHORT_FRAMES

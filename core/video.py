@@ -12,6 +12,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from salv.core.boxes import Floats
 from salv.core.errors import SalvError
 from salv.core.frames import Pixels
 from salv.core.images import MAX_PIXELS
@@ -19,6 +20,7 @@ from salv.core.images import MAX_PIXELS
 MAX_FRAMES = 10_000_000
 # Containers whose timestamps are stored for every frame. AVI, MPEG and raw streams leave FFmpeg to guess.
 _TIMED_FORMATS = frozenset({"mp4", "matroska", "mpegts", "flv"})
+_USUAL_RATE = 25
 
 
 class Video:
@@ -29,6 +31,9 @@ class Video:
         self._times: list[int] = []
         self._key_times: list[int] = []
         with self._open() as container:
+            stream = container.streams.video[0]
+            self._tick_s = float(stream.time_base or 1)
+            self._rate = float(stream.guessed_rate or stream.average_rate or _USUAL_RATE)
             if _TIMED_FORMATS.intersection(container.format.name.split(",")):
                 self._index(container)
         self.length = len(self._times) or self._count()
@@ -36,6 +41,14 @@ class Video:
             raise SalvError(f"{path} holds no frames that can be decoded.")
         if self.length > MAX_FRAMES:
             raise SalvError(f"{path} has more than {MAX_FRAMES:,} frames, which is SALV's limit. Split it.")
+
+    @property
+    def times(self) -> Floats:
+        """Return the second at which each frame appears, from 0, and then the one at which the last ends."""
+        if len(self._times) < 2:
+            return np.arange(self.length + 1) / self._rate
+        starts = (np.array(self._times) - self._times[0]) * self._tick_s
+        return np.append(starts, starts[-1] * self.length / (self.length - 1))
 
     def read(self, numbers: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
         """Yield the frames in rising order, holding one at a time."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
 from salv.core.boxes import Boxes
@@ -60,13 +62,14 @@ class Entry:
 
 @dataclass(frozen=True)
 class Picture:
-    """One image to write. Each crowd has a label, like a box."""
+    """One image to write. `proposed` has a flag for each box. Each crowd has a label, like a box."""
 
     file_name: str
     width: int
     height: int
     boxes: Boxes
     checked: bool
+    proposed: NDArray[np.bool_]
     crowds: Boxes = field(default_factory=Boxes.of)
 
 
@@ -119,8 +122,9 @@ def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
         size = {"width": picture.width, "height": picture.height}
         images.append({"id": number, "file_name": picture.file_name, **size, "checked": picture.checked})
         for crowd, boxes in enumerate((picture.boxes, picture.crowds)):
-            for ((left, top, right, bottom), label, score), track in zip(
-                boxes.rows(), boxes.tracks.tolist(), strict=True
+            flags = [False] * len(boxes) if crowd else picture.proposed.tolist()
+            for ((left, top, right, bottom), label, score), track, proposed in zip(
+                boxes.rows(), boxes.tracks.tolist(), flags, strict=True
             ):
                 width, height = (right - left) * picture.width, (bottom - top) * picture.height
                 bbox = left * picture.width, top * picture.height, width, height
@@ -129,12 +133,12 @@ def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
                         "id": len(annotations) + 1,
                         "image_id": number,
                         "category_id": categories[label],
-                        "bbox": [round(value, 6 if picture.checked else 2) for value in bbox],
+                        "bbox": [round(value, 2 if proposed else 6) for value in bbox],
                         "area": round(width * height, 2),
                         "iscrowd": crowd,
                         **({"track_id": track} if track else {}),
-                        "proposed": not picture.checked,
-                        **({} if picture.checked else {"score": round(score, 4)}),
+                        "proposed": proposed,
+                        **({"score": round(score, 4)} if proposed else {}),
                     }
                 )
     coco = {

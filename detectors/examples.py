@@ -17,7 +17,7 @@ from salv.core.images import read_image, resize, upright_size
 from salv.detectors.model import PADDING_GREY
 
 # YOLO's finest cell is 8 pixels wide; an object should span a few, and gains little from more.
-SMALL_OBJECT_PIXELS = 36
+SMALL_OBJECT_PIXELS = 52
 LEAST_FRAME_PIXELS = 160_000
 MOST_FRAME_PIXELS = 450_000
 # Objects that would otherwise be lost altogether justify a slower model.
@@ -26,6 +26,8 @@ MOST_FRAME_PIXELS_IF_TINY = 2_100_000
 
 SCALE_JITTER = 1.3
 AIMED_SHARE = 0.7
+# A box that someone had to draw is one that the model got wrong.
+DRAWN_ODDS = 1
 # An object of which a crop shows less than this is neither object nor background.
 VISIBLE_SHARE = 0.4
 _FRAMES_IN_MEMORY = 256
@@ -49,6 +51,7 @@ class Crop:
     classes: NDArray[np.int64]
     known: NDArray[np.bool_]
     unknown: Floats
+    drawn: NDArray[np.bool_]
 
 
 class Cropper:
@@ -101,7 +104,9 @@ class Cropper:
         size, window = np.array(pixels.shape[1::-1]), np.array([self.width, self.height])
         zoom = SCALE_JITTER ** random.uniform(-1, 1) * 1.08 ** random.uniform(-1, 1, 2)
         if len(check.boxes) and random.random() < AIMED_SHARE:
-            odds = np.array([self._rarity[label] for label in check.boxes.labels])
+            odds = np.array([self._rarity[label] for label in check.boxes.labels]) * np.where(
+                check.drawn, DRAWN_ODDS, 1
+            )
             aim = centres(check.boxes.xyxyn)[random.choice(len(odds), p=odds / odds.sum())]
         else:
             aim = random.random(2)
@@ -126,6 +131,7 @@ class Cropper:
             classes=np.array([self._classes[label] for label in check.boxes.labels[kept]], np.int64),
             known=np.array([name in check.labels for name in self._classes]),
             unknown=np.vstack([place(check.unknown), shown[~kept]]),
+            drawn=check.drawn[kept],
         )
 
 

@@ -34,7 +34,7 @@ class Detector:
     def __init__(self, model: Model, labels: Sequence[Label]) -> None:
         self.model = model
         self._floors = np.full(len(model.card.classes), _UNREACHABLE_LOGIT, np.float32)
-        pairs = [(position, label.name) for label in labels for position in model.card.positions_of(label)]
+        pairs = [(position, name) for name, own in model.card.positions_of(labels).items() for position in own]
         self._positions = np.array([position for position, _ in pairs], int)
         self._names = np.array([name for _, name in pairs], np.str_)
         self._floors[self._positions] = math.log(LOWEST_SCORE / (1 - LOWEST_SCORE))

@@ -29,7 +29,15 @@ class Job:
     quantise: bool = True
 
 
-def run_job(job: Job, progress: Progress) -> None:
+@dataclass(frozen=True)
+class Handover:
+    """Write a checkpoint into a new `folder`, as it is and as ONNX."""
+
+    checkpoint: Path
+    folder: Path
+
+
+def run_job(job: Job | Handover, progress: Progress) -> None:
     # -P: a folder in the working directory must not shadow a module.
     command = [sys.executable, "-P", "-m", "salv.detectors.worker"]
     # In a session of its own it misses Ctrl-C, and ends with its parent instead of failing first.

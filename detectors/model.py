@@ -1,6 +1,7 @@
 """A model's folder: a checkpoint, the same network for OpenVINO, and a card that describes both."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 
 from salv.core.frames import Pixels
 from salv.core.images import resize
-from salv.core.labels import Label
+from salv.core.labels import Label, classes_for
 
 # What Ultralytics pads with, and so what pretrained networks take for nothing.
 PADDING_GREY = 114
@@ -38,11 +39,10 @@ class Card(BaseModel, frozen=True):
         canvas[: scaled.shape[0], : scaled.shape[1]] = scaled
         return canvas, (scaled.shape[1], scaled.shape[0])
 
-    def positions_of(self, label: Label) -> list[int]:
-        """Return the classes that stand for a label. A trained model has one for each label, by its exact name."""
-        if self.trained and label.name in self.classes:
-            return [self.classes.index(label.name)]
-        return label.among(self.classes)
+    def positions_of(self, labels: Sequence[Label]) -> dict[str, list[int]]:
+        """Return the classes that stand for each label. A trained model has one for each, by its exact name."""
+        learnt = {label.name for label in labels}.intersection(self.classes if self.trained else ())
+        return classes_for(labels, self.classes) | {name: [self.classes.index(name)] for name in learnt}
 
 
 @dataclass(frozen=True)

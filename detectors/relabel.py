@@ -11,7 +11,7 @@ from ultralytics.utils.ops import xywh2xyxy
 
 from salv.core.boxes import iou
 from salv.core.images import read_image, resize
-from salv.core.labels import Label
+from salv.core.labels import Label, classes_for
 from salv.detectors.checkpoints import classes_of, stride_of
 from salv.detectors.examples import Example
 from salv.detectors.model import PADDING_GREY
@@ -32,11 +32,12 @@ def relabel(
     that name in the base, or the classes that fire on the label's boxes.
     """
     trained = classes_of(network) if network is not base else []
+    named = classes_for(labels, classes_of(base))
     starts: dict[str, tuple[DetectionModel, Tensor]] = {}
     for label in labels:
         if label.name in trained:
             starts[label.name] = network, _blend(network, [trained.index(label.name)])
-        elif positions := label.among(classes_of(base)):
+        elif positions := named[label.name]:
             starts[label.name] = base, _blend(base, positions)
     for source in [network, base] if trained else [base]:
         missing = [label.name for label in labels if label.name not in starts]

@@ -20,13 +20,13 @@ from salv.detectors.devices import accelerator
 from salv.detectors.examples import Crop, Cropper, Example
 from salv.detectors.loss import MaskedLoss
 
-LEARNING_RATE = 3e-4
+LEARNING_RATE = 2e-4
 UNTRAINED_HEAD_LEARNING_RATE = 4e-3
 # New labels may start from the same class, or from none, so the layer that tells them apart has far to go.
 CLASS_LAYER_LEARNING_RATE = 1e-2
 # In YOLO these reach stride 8. They find edges and textures, which a few frames can only spoil.
 FROZEN_LAYERS = 5
-STEPS = 120
+STEPS = 100
 PIXELS_A_STEP = 400_000
 # A GPU is idle at the CPU's batch size, so it takes more crops for nothing.
 GPU_BATCH_FACTOR = 4

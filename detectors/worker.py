@@ -10,7 +10,7 @@ from salv.core.errors import SalvError
 from salv.core.progress import Progress
 from salv.detectors.devices import cores
 from salv.detectors.engines import quantising_pays
-from salv.detectors.jobs import Job
+from salv.detectors.jobs import Handover, Job
 
 _NICENESS = 10
 
@@ -45,6 +45,14 @@ def build(job: Job, progress: Progress) -> None:
     progress("Compiling", 1, 1)
 
 
+def convert(job: Handover, progress: Progress) -> None:
+    progress("Exporting the model", 0, 1)
+    from salv.detectors.handover import hand_over
+
+    hand_over(job)
+    progress("Exporting the model", 1, 1)
+
+
 def main() -> None:
     job = pickle.load(sys.stdin.buffer)
     # Keep the real stdout for reports, and send whatever libraries print to stderr.
@@ -58,7 +66,8 @@ def main() -> None:
         print(json.dumps(message), file=reports, flush=True)
 
     try:
-        build(job, lambda *state: report(progress=state))
+        work = convert if isinstance(job, Handover) else build
+        work(job, lambda *state: report(progress=state))
     except SalvError as error:
         report(error=str(error))
     # Unloading torch takes most of a second, and nothing is left to save.

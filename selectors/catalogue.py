@@ -8,14 +8,16 @@ from salv.core.errors import SalvError
 from salv.core.frames import Frame
 from salv.core.labels import fold
 from salv.core.survey import Survey
+from salv.selectors.auto import MostFixing
 from salv.selectors.dial import MaxDial, MinDial
 from salv.selectors.interface import Look, Selector
 from salv.selectors.loose import UncertainAndDiverse
 from salv.selectors.per_gap import AnyOfEachGap, BestOfEachGap
 from salv.selectors.rules import doubt, layout_change
 
-DEFAULT_SELECTOR = "max-dial"
+DEFAULT_SELECTOR = "auto"
 CLIP_SELECTORS: dict[str, Selector] = {
+    "auto": MostFixing(),
     "max-dial": MaxDial(),
     "min-dial": MinDial(),
     "jsd": BestOfEachGap(layout_change),
@@ -31,6 +33,11 @@ class ProjectSelector:
     """Frames of clips by the named method, and loose images by theirs, taking turns."""
 
     name: str
+
+    @property
+    def audits(self) -> bool:
+        """The thesis's selectors stay as published, unless audits are asked for."""
+        return self.name == "auto"
 
     def select(self, survey: Survey, look: Look, count: int) -> list[Frame]:
         frames = CLIP_SELECTORS[self.name].select(survey, look, count)

@@ -1,17 +1,19 @@
 """What a selector is given, and what it owes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from salv.core.frames import Frame, Sighting
 from salv.core.survey import Survey
 
-Look = Callable[[Sequence[Frame]], Mapping[Frame, Sighting]]
-"""Runs the detector on frames, at a cost. Frames that can't be read are missing from the answer."""
-
 # A selector looks at no more frames than about this in one call, so that a round costs the same
 # for an hour of video as for two minutes.
 MOST_FRAMES_LOOKED_AT = 3000
+
+
+class Look(Protocol):
+    def __call__(self, frames: Sequence[Frame], tracked: bool = False) -> Mapping[Frame, Sighting]:
+        """Return the detector's proposals, or at more cost the tracks'. Frames that can't be read are left out."""
 
 
 class Selector(Protocol):

@@ -4,6 +4,7 @@ import json
 
 import cv2
 import numpy as np
+import yaml
 
 from deploy.sample_clip import write_video
 from salv.core.boxes import Boxes, iou
@@ -108,6 +109,18 @@ def read_annotations(path):
         xyxyn = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
         frames[image["file_name"]] = Boxes.of(xyxyn, [names[note["category_id"]] for note in notes])
     return frames
+
+
+def read_export(out):
+    """Return the manifest's entries, each with the boxes of its YOLO file."""
+    names = yaml.safe_load((out / "data.yaml").read_text())["names"]
+    entries = json.loads((out / "manifest.json").read_text())["images"]
+    for entry in entries:
+        text = (out / entry["file"].replace("images/", "labels/", 1)).with_suffix(".txt").read_text()
+        rows = np.array(text.split(), float).reshape(-1, 5)
+        xyxyn = np.hstack([rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2])
+        entry["found"] = Boxes.of(xyxyn, [names[int(row[0])] for row in rows])
+    return entries
 
 
 def train_small_detector(folder):

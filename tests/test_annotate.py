@@ -41,6 +41,9 @@ def test_two_rounds_on_a_video(tmp_path, local_settings, clip):
     assert scenes.agree(first["000040.jpg"], scenes.only(truth(40), "Car"))
     assert (out / "next.txt").read_text().split() == ["0", "119", "59", "89", "29"]
 
+    quality = json.loads((out / "quality.json").read_text())
+    assert (quality["audited"], quality["low"], quality["high"]) == (0, 0, 1)
+
     checked = {f"{number:06d}.jpg": truth(number) for number in (0, 119, 59, 89, 29)}
     command += ["--checked", scenes.write_checked(tmp_path / "checked.json", LABELS, checked)]
     assert "Training" in run_salv(local_settings, *command, "--next", 0)
@@ -172,7 +175,7 @@ def test_named_weights_that_cannot_be_read_are_an_error(tmp_path, clip, content)
 def test_checked_boxes_survive_a_coco_round_trip(tmp_path_factory, rows, side):
     boxes = Boxes.of([(x, y, x + w, y + h) for x, y, w, h, _ in rows], [row[4] for row in rows])
     path = tmp_path_factory.getbasetemp() / "round-trip.json"
-    write_coco(path, ["a,b", "ñ"], [Picture("x.jpg", side, side, boxes, checked=True)])
+    write_coco(path, ["a,b", "ñ"], [Picture("x.jpg", side, side, boxes, True, np.zeros(len(boxes), bool))])
     _, [entry] = read_coco(path)
     assert np.allclose(np.reshape(entry.xyxy, (-1, 4)), boxes.xyxyn * side, atol=1e-5)
     assert entry.labels == boxes.labels.tolist()

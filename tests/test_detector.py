@@ -126,10 +126,8 @@ def test_a_new_label_starts_from_the_classes_that_fire_on_its_boxes(tmp_path, we
     network = open_checkpoint(weights)
     rows = network.model[-1].cv3[0][-1].weight.detach().clone()
     pixels, boxes = scenes.scene(1)
-    boxes = scenes.renamed(boxes, person="Walker", car="Vehicle", truck="Vehicle")
-    relabel(
-        network, network, [Label("Vehicle"), Label("Walker")], [scenes.example(tmp_path, 0, pixels, boxes, [])], 448
-    )
+    boxes = scenes.renamed(boxes, person="Walker", car="Wagon", truck="Wagon")
+    relabel(network, network, [Label("Wagon"), Label("Walker")], [scenes.example(tmp_path, 0, pixels, boxes, [])], 448)
     vehicle, walker = network.model[-1].cv3[0][-1].weight
     shares = np.linalg.lstsq(rows.flatten(1).T, torch.stack([vehicle, walker]).flatten(1).T.detach())[0].T
     assert np.allclose(shares, [[0, 0.5, 0.5], [1, 0, 0]], atol=0.15)
@@ -140,7 +138,7 @@ def test_unknown_classes_and_regions_get_no_gradient(weights):
     pixels = scenes.scene(2)[0]
     outputs = network(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
     outputs["scores"].retain_grad()
-    crop = Crop(pixels, corners(), np.zeros(0, int), np.array([True, False, True]), corners([0, 0, 160, 240]))
+    crop = Crop(pixels, corners(), np.zeros(0, int), np.array([True, False, True]), corners([0, 0, 160, 240]), np.zeros(0))
     MaskedLoss(network)(outputs, [crop]).backward()
     gradient = outputs["scores"].grad.view(3, 15, 20)
     assert (gradient[1] == 0).all()

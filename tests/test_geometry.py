@@ -10,7 +10,7 @@ from salv.backend.label_studio.results import read_result, to_prediction, versio
 from salv.core.boxes import Boxes, iou
 from salv.core.errors import SalvError
 from salv.core.frames import Check, Sighting
-from salv.core.labels import Label
+from salv.core.labels import Label, classes_for
 
 IMAGE = '<Image name="i" value="$image"/>'
 TAGS = '<Label value="a"/><Label value="b" alias="B"/>'
@@ -83,6 +83,12 @@ def test_labels_match_classes_by_value_alias_and_predicted_values_in_any_case():
     classes = ["car", "traffic light", "truck"]
     assert {label.name: label.among(classes) for label in config.labels} == {"Vehicle": [0, 2], "T": [1]}
     assert Label("bus").among(classes) == []
+
+
+def test_everyday_words_find_the_classes_that_no_label_has_named():
+    labels = [Label(name) for name in ("Pedestrians", "VEHICLE", "Bus", "dogs", "glass")]
+    found = classes_for(labels, ["person", "car", "bus", "truck", "dog"])
+    assert found == {"Pedestrians": [0], "VEHICLE": [1, 3], "Bus": [2], "dogs": [4], "glass": []}
 
 
 @pytest.mark.parametrize("xml", ["<View", f"<View>{IMAGE}</View>", '<!DOCTYPE v [<!ENTITY e "x">]><View>&e;</View>'])

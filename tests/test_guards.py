@@ -1,11 +1,12 @@
 import http.client
+import io
 
 import httpx
 import pytest
 
 from deploy.servers import free_port, start_salv
 from salv.backend import downloads
-from salv.backend.downloads import Downloader, is_public
+from salv.backend.downloads import Downloader, Sink, is_public
 from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.media import Media
 from salv.backend.settings import load_settings
@@ -17,6 +18,12 @@ from tests.support import environment, run_salv, web_server
 
 JPEG = encode_jpeg(scenes.scene(0)[0])
 CONFIG = config_of("car")
+
+
+def download(allowed_hosts, url):
+    sink = Sink(io.BytesIO(), 2**20, 60)
+    Downloader(allowed_hosts).get(url, sink)
+    return sink.file.getvalue()
 
 
 def image(path):
@@ -36,10 +43,10 @@ def test_a_private_host_is_fetched_from_only_if_allowed():
     with web_server(image) as (address, requests):
         url = httpx.URL(f"http://user:secret@{address}/a.jpg?signature=secret")
         with pytest.raises(SalvError, match=f"add {address} to SALV_ALLOWED_HOSTS") as refusal:
-            Downloader(["127.0.0.1:1"]).get(url)
+            download(["127.0.0.1:1"], url)
         assert "secret" not in str(refusal.value)
         assert requests == []
-        assert Downloader([address]).get(url) == JPEG
+        assert download([address], url) == JPEG
 
 
 def test_a_redirect_is_checked_too():
@@ -48,7 +55,7 @@ def test_a_redirect_is_checked_too():
         web_server(lambda path: (302, {"Location": f"http://{inner}/"}, b"")) as (outer, _),
         pytest.raises(SalvError, match="private address"),
     ):
-        Downloader([outer]).get(httpx.URL(f"http://{outer}/"))
+        download([outer], httpx.URL(f"http://{outer}/"))
     assert requests == []
 
 
@@ -56,7 +63,7 @@ def test_a_public_host_is_reached_at_the_checked_address_under_its_own_name(monk
     monkeypatch.setattr(downloads, "is_public", lambda address: True)
     with web_server(image) as (address, requests):
         name = address.replace("127.0.0.1", "localhost")
-        assert Downloader([]).get(httpx.URL(f"http://{name}/a.jpg")) == JPEG
+        assert download([], httpx.URL(f"http://{name}/a.jpg")) == JPEG
     assert requests[0][1]["Host"] == name
 
 

@@ -9,6 +9,7 @@ from salv.core.survey import Survey
 from salv.selectors.catalogue import selector_named
 from salv.workflows import loop as loop_module
 from salv.workflows.loop import Loop
+from salv.workflows.policy import Policy
 from tests import scenes
 
 ALL = [*scenes.KNOWN, "drone"]
@@ -35,7 +36,7 @@ class MemoryHost:
         return ((frame, scenes.scene(int(frame.media), ALL)[0]) for frame in frames)
 
     def show(self, queue, propose):
-        self.proposals = propose(queue)
+        self.proposals = propose(list(queue))
 
     def right_share(self):
         return np.mean([scenes.agree(seen.boxes, self.truth(frame)) for frame, seen in self.proposals.items()])
@@ -43,7 +44,7 @@ class MemoryHost:
 
 def test_a_label_added_part_way_is_not_taught_as_background(tmp_path, base):
     host = MemoryHost("car")
-    loop = Loop(host, tmp_path, base)
+    loop = Loop(host, tmp_path, base, Policy())
     host.check(host.images[:10])
     host.labels.append(Label("drone"))
     host.check(host.images[10:12])
@@ -59,7 +60,7 @@ def test_versions_follow_checks_edits_and_withdrawals(tmp_path, base, monkeypatc
     jobs, run_job = [], loop_module.run_job
     monkeypatch.setattr(loop_module, "run_job", lambda job, progress: jobs.append(job) or run_job(job, progress))
     host = MemoryHost("car", "person")
-    loop = Loop(host, tmp_path, base)
+    loop = Loop(host, tmp_path, base, Policy())
     host.checks[host.images[0]] = Check(Boxes.of(), frozenset(["car", "person"]))
     assert not loop.is_behind(host.survey())
 
@@ -95,8 +96,8 @@ def test_versions_follow_checks_edits_and_withdrawals(tmp_path, base, monkeypatc
 def test_no_frame_is_looked_at_twice_by_one_model(tmp_path, base):
     host = MemoryHost("car")
     for _ in range(2):
-        Loop(host, tmp_path, base).publish(selector_named("max-dial"), 5)
+        Loop(host, tmp_path, base, Policy()).publish(selector_named("max-dial"), 5)
     assert sorted(host.reads) == sorted(host.images)
     host.labels = [Label("truck")]
-    Loop(host, tmp_path, base).publish(selector_named("max-dial"), 5)
+    Loop(host, tmp_path, base, Policy()).publish(selector_named("max-dial"), 5)
     assert host.right_share() == 1

@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import jensenshannon
 
 from salv.core.boxes import Boxes
+from salv.core.costs import Costs
 from salv.core.errors import SalvError
 from salv.core.frames import Check, Frame, Sighting
 from salv.core.survey import Survey
 from salv.selectors.catalogue import CLIP_SELECTORS, selector_named
 from salv.selectors.interface import MOST_FRAMES_LOOKED_AT
+from salv.workflows.doubt import with_doubt
 
 every_selector = pytest.mark.parametrize("name", CLIP_SELECTORS)
 
@@ -24,7 +26,10 @@ def boxes_at(frame, seed=0):
 
 
 def looker(boxes=boxes_at, appearance=lambda frame: np.frombuffer(frame.key.encode()[:3], np.uint8)):
-    return lambda frames: {frame: Sighting(boxes(frame), 1, 1, appearance(frame)) for frame in frames}
+    def look(frames, tracked=False):
+        return {frame: with_doubt(Sighting(boxes(frame), 1, 1, appearance(frame)), Costs()) for frame in frames}
+
+    return look
 
 
 def survey_of(clips, checked=(), boxes=boxes_at, **more):
@@ -50,7 +55,7 @@ def projects(draw):
 @given(projects(), st.integers(0, 140), st.booleans())
 def test_contract(name, project, count, readable):
     survey, frames = project
-    look = looker() if readable else lambda frames: {}
+    look = looker() if readable else lambda frames, tracked=False: {}
     open_frames = set(filter(survey.is_open, frames))
     chosen = selector_named(name).select(survey, look, count)
     assert len(chosen) == len(set(chosen)) == min(count, len(open_frames))
@@ -73,7 +78,9 @@ def test_a_clip_that_nobody_has_seen_comes_first(name):
 @every_selector
 def test_an_hour_of_video_needs_no_more_sightings_than_two_minutes(name):
     looked = []
-    chosen = numbers(name, 90_000, [0, 30_000, 89_999], 50, lambda frames: looked.extend(frames) or looker()(frames))
+    chosen = numbers(
+        name, 90_000, [0, 30_000, 89_999], 50, lambda frames, **_: looked.extend(frames) or looker()(frames)
+    )
     assert len(chosen) == 50
     assert len(looked) <= MOST_FRAMES_LOOKED_AT + 50
 
@@ -146,6 +153,16 @@ def test_min_dial_moves_inward_from_each_anchor(anchors, rounds):
     length = anchors[-1] + 1
     expected = [n for n in range(length) if 0 < min(abs(n - anchor) for anchor in anchors) <= rounds]
     assert sorted(numbers("min-dial", length, anchors, len(expected))) == expected
+
+
+def test_auto_asks_where_the_doubt_is_and_spreads_out_where_there_is_none():
+    def doubtful_in(trouble):
+        return looker(lambda frame: Boxes.of([(0, 0, 1, 1)], ["a"], [0.4 if frame.number in trouble else 1]))
+
+    chosen = numbers("auto", 201, [0, 100, 200], 4, doubtful_in(range(120, 150)))
+    assert sum(120 <= number < 150 for number in chosen) >= 2
+    assert 120 <= chosen[0] < 150
+    assert sorted(numbers("auto", 201, [0, 100, 200], 2, doubtful_in([]))) == [50, 150]
 
 
 def test_random_takes_any_one_frame_of_each_gap():

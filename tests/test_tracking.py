@@ -4,16 +4,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from salv.core.boxes import Boxes, iou
+from salv.core.costs import Costs
 from salv.core.frames import Check, Frame, Sighting
 from salv.core.images import thumbnail
+from salv.core.survey import Survey
 from salv.tracking import tracker
 from salv.tracking.cuts import scene_starts
-from salv.tracking.tracker import track
 from salv.workflows.stretches import MOST_CONTEXT_FRAMES, stretches_around
 from tests import scenes
 
 LABELS = frozenset("ab")
 SCENERY = [thumbnail(scenes.draw([], seed)[0]) for seed in (1, 2)]
+
+
+def track(seen, checks):
+    return [sighting.boxes for sighting in tracker.track(seen, checks, Costs().break_even)]
 
 
 def walker(frame, lane=0.3, speed=0.008, start=0.1):
@@ -138,6 +143,6 @@ def test_checked_frames_come_back_untouched_and_ids_are_unique_in_a_frame(seed, 
 @given(st.sets(st.integers(0, 89_999), min_size=1, max_size=50))
 def test_tracking_a_queue_in_an_hour_of_video_looks_at_a_bounded_number_of_frames(numbers):
     wanted = {Frame("v", number) for number in numbers}
-    frames = [frame for stretch in stretches_around(wanted, {"v": 90_000}) for frame in stretch]
+    frames = [frame for stretch in stretches_around(wanted, Survey([], {"v": 90_000})) for frame in stretch]
     assert wanted <= set(frames)
     assert MOST_CONTEXT_FRAMES / 2 < len(frames) == len(set(frames)) <= len(wanted) + MOST_CONTEXT_FRAMES

@@ -1,12 +1,12 @@
 """All that is known about a stretch of frames, as one table of boxes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from salv.core.boxes import Boxes, Floats, centres, iou, sides
+from salv.core.boxes import Boxes, Floats, centres, iou, mostly_inside, sides
 from salv.core.frames import Check
 
 Rows = NDArray[np.intp]
@@ -24,6 +24,7 @@ class Evidence:
     `states` holds each box's centre and the logarithms of its sides, which is the form in which it moves.
     `walls` lists for each label the frames checked for it: a track can't pass one without a box there.
     `rejected` holds, by checked frame, the detections of things that the person did not box.
+    `shake` is the camera's on each frame, which has been taken out of `states`.
     """
 
     length: int
@@ -31,8 +32,10 @@ class Evidence:
     boxes: Boxes
     states: Floats
     checked: NDArray[np.bool_]
+    drawn: NDArray[np.bool_]
     walls: Mapping[str, Rows]
     rejected: Mapping[int, Boxes]
+    shake: Floats
 
     @classmethod
     def gather(cls, detections: Sequence[Boxes], checks: Mapping[int, Check]) -> "Evidence":
@@ -43,7 +46,7 @@ class Evidence:
                 judged = np.isin(boxes.labels, list(checks[frame].labels))
                 overlaps = iou(boxes.xyxyn, np.vstack([checks[frame].boxes.xyxyn, checks[frame].unknown]))
                 rejected[frame] = boxes[judged & (overlaps.max(1, initial=0) < _ANOTHER_OBJECT_IOU)]
-                boxes = boxes[~judged]
+                boxes = boxes[~judged | _in_unknown(boxes, checks[frame])]
             parts.append((frame, boxes, False))
         counts = [len(boxes) for _, boxes, _ in parts]
         table = Boxes.join([boxes for _, boxes, _ in parts])
@@ -53,7 +56,13 @@ class Evidence:
         }
         frames = np.repeat([frame for frame, _, _ in parts], counts)
         checked = np.repeat([by_person for _, _, by_person in parts], counts)
-        return cls(len(detections), frames, table, to_states(table.xyxyn), checked, walls, rejected)
+        drawn = checked.copy()
+        drawn[checked] = np.concatenate([[], *(checks[frame].drawn for frame in sorted(checks))])
+        shake = np.zeros((len(detections), 2))
+        return cls(len(detections), frames, table, to_states(table.xyxyn), checked, drawn, walls, rejected, shake)
+
+    def steadied(self, shake: Floats) -> "Evidence":
+        return replace(self, states=self.states - np.pad(shake, ((0, 0), (0, 2)))[self.frames], shake=shake)
 
     def at(self, frame: int) -> Rows:
         return np.arange(*np.searchsorted(self.frames, [frame, frame + 1]))
@@ -63,6 +72,12 @@ class Evidence:
         walls, frame = self.walls[self.boxes.labels[row]], self.frames[row]
         before, after = np.searchsorted(walls, frame), np.searchsorted(walls, frame, "right")
         return int(walls[before - 1]) if before else -1, int(walls[after]) if after < len(walls) else self.length
+
+
+def _in_unknown(boxes: Boxes, check: Check) -> NDArray[np.bool_]:
+    """A track may pass a checked frame where the person said nothing."""
+    boxed = iou(boxes.xyxyn, check.boxes.xyxyn).max(1, initial=0) >= _ANOTHER_OBJECT_IOU
+    return mostly_inside(boxes.xyxyn, check.unknown) & ~boxed
 
 
 def to_states(xyxyn: Floats) -> Floats:

@@ -12,6 +12,7 @@ from salv.core.boxes import Floats, iou
 from salv.tracking.evidence import Evidence, Rows, to_corners
 from salv.tracking.linking import PLAIN_IOU, link, plain_runs
 from salv.tracking.motion import Motion
+from salv.tracking.shake import measure_shake
 from salv.tracking.smoothing import smooth
 
 # These were chosen together on the benchmark's eight clips; docs/benchmarks.md says how.
@@ -37,16 +38,18 @@ class Path:
         return np.arange(self.first, self.first + len(self.xyxyn))
 
 
-def find_paths(evidence: Evidence) -> list[Path]:
+def find_paths(evidence: Evidence) -> tuple[list[Path], Motion]:
     """Trace the sure boxes first, so that doubtful ones can't lead them astray; then whatever is left."""
     scores = np.where(evidence.checked, 1, evidence.boxes.scores)
-    motion = Motion.measure(evidence, plain_runs(evidence, scores >= LIKELY_SCORE))
+    runs = plain_runs(evidence, scores >= LIKELY_SCORE)
+    evidence = evidence.steadied(measure_shake(evidence, runs))
+    motion = Motion.measure(evidence, runs)
     paths: list[Path] = []
     free = np.ones(len(scores), bool)
     for least in (SURE_SCORE, LIKELY_SCORE):
         runs = plain_runs(evidence, free & (scores >= least))
         paths += _trace(evidence, link(evidence, runs, motion), motion, free)
-    return [path for path in paths if not _was_deleted(evidence, path)]
+    return [path for path in paths if not _was_deleted(evidence, path)], motion
 
 
 def _was_deleted(evidence: Evidence, path: Path) -> bool:
@@ -76,7 +79,8 @@ def _path(evidence: Evidence, rows: Rows, motion: Motion) -> Path:
     reach = CHECKED_REACH if evidence.checked[rows].any() else min(REACH, len(rows))
     first = max(evidence.frames[rows[0]] - reach, evidence.room(rows[0])[0] + 1)
     last = min(evidence.frames[rows[-1]] + reach, evidence.room(rows[-1])[1] - 1)
-    return Path(rows, int(first), to_corners(smooth(evidence, rows, first, last, motion)))
+    steady = to_corners(smooth(evidence, rows, first, last, motion))
+    return Path(rows, int(first), steady + np.tile(evidence.shake[first : last + 1], 2))
 
 
 def _weak_detections(evidence: Evidence, paths: Sequence[Path], free: NDArray[np.bool_]) -> list[list[int]]:

@@ -13,8 +13,9 @@ from salv.tracking.evidence import Evidence, Rows, at_border, units
 from salv.tracking.motion import Motion
 
 # These were chosen together on the benchmark's eight clips; docs/benchmarks.md says how. Errors are in `units`.
-# A checked box is not exact: people accept a proposal that is close enough.
-CHECKED_ERROR = 0.04
+# People accept a proposal that is close enough, so that says less than a box that they drew.
+DRAWN_ERROR = 0.015
+ACCEPTED_ERROR = 0.08
 LEAST_JITTER = 0.03
 # The size of the detector's offset for each state, and the frames over which it changes.
 OFFSET = np.array([0.07, 0.04, 0.1, 0.06])
@@ -38,7 +39,8 @@ def smooth(evidence: Evidence, rows: Rows, first: int, last: int, motion: Motion
     seen, checked = evidence.states[rows], evidence.checked[rows]
     frames = np.arange(length)
     unit = np.column_stack([np.interp(frames, places, column) for column in units(seen).T])
-    noise = np.where(checked[:, None], CHECKED_ERROR**2, motion.jitter + LEAST_JITTER**2) * unit[places] ** 2
+    by_person = np.where(evidence.drawn[rows], DRAWN_ERROR, ACCEPTED_ERROR)[:, None]
+    noise = np.where(checked[:, None], by_person**2, motion.jitter + LEAST_JITTER**2) * unit[places] ** 2
     trust = np.where(checked, 1, evidence.boxes.scores[rows])
     # A box that the picture's edge cuts changes its shape abruptly.
     cut = np.interp(frames, places, at_border(evidence.boxes.xyxyn[rows]).any(1))[1:-1, None]

@@ -5,10 +5,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from salv.core.boxes import Boxes, areas, iou
-from salv.core.costs import BREAK_EVEN_PROBABILITY
+from salv.core.boxes import Boxes, areas, match
 from salv.core.frames import Check, Sighting
 from salv.tracking.belief import believe
 from salv.tracking.cuts import scene_starts
@@ -20,26 +18,30 @@ BOXES_A_PIECE = 20_000
 FRAMES_A_PIECE = 2000
 _OVERLAP_SHARE = 0.1
 _SAME_TRACK_IOU = 0.5
+_LEAST_PROBABILITY = 0.02
 
 
-def track(sightings: Sequence[Sighting], checks: Mapping[int, Check]) -> list[Boxes]:
-    """Take consecutive frames of one clip, and its checks by position among them. Return each frame's boxes.
+def track(
+    sightings: Sequence[Sighting], checks: Mapping[int, Check], threshold: float, ids_used: int = 0
+) -> list[Sighting]:
+    """Take consecutive frames of one clip, and its checks by position among them. Return each frame's proposals.
 
-    A checked frame keeps exactly the person's boxes. Track ids count from 1, in order of appearance.
+    A checked frame keeps exactly the person's boxes. Track ids count on from `ids_used`, in order of appearance.
     """
-    frames: list[Boxes] = []
-    ids_used = 0
+    frames: list[Sighting] = []
     for scene in pairwise([0, *scene_starts([sighting.thumbnail for sighting in sightings]), len(sightings)]):
         for start, end, overlap in _pieces([len(sighting.boxes) for sighting in sightings], *scene):
             first, last = max(scene[0], start - overlap), min(scene[1], end + overlap)
             own_checks = {frame - first: check for frame, check in checks.items() if first <= frame < last}
             piece = _track_piece([sighting.boxes for sighting in sightings[first:last]], own_checks)
-            ids = _continued_ids(frames[-1], piece[start - 1 - first]) if start > first else {}
-            for boxes in piece[start - first : end - first]:
-                for local in boxes.tracks.tolist():
+            ids = _continued_ids(frames[-1].boxes, piece[start - 1 - first]) if start > first else {}
+            for sighting, boxes in zip(sightings[start:end], piece[start - first : end - first], strict=True):
+                found = replace(sighting, boxes=boxes, tracked=True).from_score(threshold)
+                for local in found.boxes.tracks.tolist():
                     if local not in ids:
                         ids[local] = ids_used = ids_used + 1
-                frames.append(replace(boxes, tracks=np.array([ids[local] for local in boxes.tracks.tolist()], int)))
+                tracks = np.array([ids[local] for local in found.boxes.tracks.tolist()], int)
+                frames.append(replace(found, boxes=replace(found.boxes, tracks=tracks)))
     return frames
 
 
@@ -53,14 +55,13 @@ def _pieces(box_counts: Sequence[int], start: int, end: int) -> Iterator[tuple[i
 
 def _continued_ids(earlier: Boxes, later: Boxes) -> dict[int, int]:
     """Match two pieces' boxes on a frame that they share."""
-    overlaps = iou(earlier.xyxyn, later.xyxyn)
-    pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
-    return {int(later.tracks[b]): int(earlier.tracks[a]) for a, b in pairs if overlaps[a, b] >= _SAME_TRACK_IOU}
+    one, other, _ = match(earlier.xyxyn, later.xyxyn, _SAME_TRACK_IOU)
+    return dict(zip(later.tracks[other].tolist(), earlier.tracks[one].tolist(), strict=True))
 
 
 def _track_piece(detections: Sequence[Boxes], checks: Mapping[int, Check]) -> list[Boxes]:
     evidence = Evidence.gather(detections, checks)
-    paths = find_paths(evidence)
+    paths, motion = find_paths(evidence)
     if not paths:
         return [Boxes.of()] * len(detections)
 
@@ -68,10 +69,10 @@ def _track_piece(detections: Sequence[Boxes], checks: Mapping[int, Check]) -> li
     table = Boxes(
         np.concatenate([path.xyxyn for path in paths]).clip(0, 1),
         np.concatenate([_labels(evidence, path) for path in paths]),
-        believe(evidence, paths),
+        believe(evidence, paths, motion),
         np.concatenate([np.full(len(path.xyxyn), number) for number, path in enumerate(paths)]),
     )
-    kept = np.flatnonzero((table.scores >= BREAK_EVEN_PROBABILITY) & (areas(table.xyxyn) > 0))
+    kept = np.flatnonzero((table.scores >= _LEAST_PROBABILITY) & (areas(table.xyxyn) > 0))
     kept = kept[np.lexsort((-table.scores[kept], frames[kept]))]
     proposals = [table[rows] for rows in np.split(kept, np.searchsorted(frames[kept], range(1, len(detections))))]
 

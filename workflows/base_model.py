@@ -6,11 +6,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from salv.core.files import building
 from salv.core.progress import Progress
 from salv.detectors.jobs import Job, run_job
 from salv.detectors.model import Model
 from salv.detectors.weights import BaseWeights, find_weights, require_readable
-from salv.workflows.versions import building
 
 
 class Base:

@@ -51,4 +51,5 @@ def _usable(check: Check, names: set[str]) -> Check:
     boxes = replace(check.boxes, xyxyn=check.boxes.xyxyn.clip(0, 1))
     current = np.isin(boxes.labels, list(names))
     unknown = np.vstack([check.unknown, boxes.xyxyn[~current]])
-    return Check(boxes[current & (areas(boxes.xyxyn) > 0)], check.labels, unknown)
+    kept = current & (areas(boxes.xyxyn) > 0)
+    return Check(boxes[kept], check.labels, unknown, ~check.drawn[kept])

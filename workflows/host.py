@@ -5,6 +5,7 @@ from typing import Protocol
 
 from salv.core.frames import Frame, Pixels, Sighting
 from salv.core.survey import Survey
+from salv.workflows.forecasts import Reason
 
 Propose = Callable[[Sequence[Frame]], Mapping[Frame, Sighting]]
 """Gives the current proposals, or a checked frame's own boxes. Frames that can't be read are left out."""
@@ -20,5 +21,5 @@ class Host(Protocol):
         A host that can carry on without a frame that it can't read leaves it out, and tells the user itself.
         """
 
-    def show(self, queue: Sequence[Frame], propose: Propose) -> None:
+    def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
         """Ask people for these frames, best first, and show proposals on whichever frames need them."""

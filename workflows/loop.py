@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from salv.core.boxes import iou
@@ -15,16 +16,23 @@ from salv.detectors.examples import Example
 from salv.detectors.inference import Detector
 from salv.detectors.jobs import Job, run_job
 from salv.detectors.model import Model
-from salv.selectors.interface import Selector
+from salv.selectors.audits import audit_places, interleave, random_frames
+from salv.selectors.catalogue import ProjectSelector
 from salv.workflows.base_model import Base
+from salv.workflows.estimate import estimate
 from salv.workflows.examples import gather_examples
+from salv.workflows.forecasts import Forecast, Forecasts, Reason
 from salv.workflows.host import Host
+from salv.workflows.policy import Policy
 from salv.workflows.proposer import Proposer
+from salv.workflows.quality import Quality
 from salv.workflows.versions import Training, Versions
 
 # With more of its lessons changed or withdrawn than this, a model is better started afresh than corrected.
 _OUTDATED_SHARE = 0.2
 _FRAMES_THAT_REPAY_QUANTISING = 700
+# Where there is too much to look at, this many random frames stand for the rest in the estimate.
+_SAMPLE_FRAMES = 60
 _SANITY_FRAMES = 8
 _SANITY_IOU = 0.3
 
@@ -32,14 +40,13 @@ _SANITY_IOU = 0.3
 class Loop:
     """One project's loop. It keeps its models and caches in `folder`, and nothing in memory."""
 
-    def __init__(
-        self, host: Host, folder: Path, base: Base, progress: Progress = no_progress, tracking: bool = True
-    ) -> None:
+    def __init__(self, host: Host, folder: Path, base: Base, policy: Policy, progress: Progress = no_progress) -> None:
         self._host = host
-        self._folder = folder
+        self.folder = folder
         self._base = base
         self._progress = progress
-        self._tracking = tracking
+        self._policy = policy
+        self._forecasts = Forecasts(folder / "forecasts.json")
         self.versions = Versions(folder / "models")
 
     def is_behind(self, survey: Survey) -> bool:
@@ -59,7 +66,7 @@ class Loop:
         """Train on everything checked, and switch to the new model. On any failure the old one stays."""
         with self.versions.lock:
             started_at = time.time()
-            survey = self._host.survey()
+            survey = self._forecasts.marked(self._host.survey())
             # Empty frames alone would only teach the model to see nothing.
             if not _has_boxes(survey):
                 self.versions.switch(0)
@@ -72,7 +79,7 @@ class Loop:
             ):
                 previous = None
             learnt = previous.training if previous else None
-            examples = gather_examples(survey, learnt, self._host.read, self._folder / "checked", self._progress)
+            examples = gather_examples(survey, learnt, self._host.read, self.folder / "checked", self._progress)
             if not any(len(example.check.boxes) for example in examples):
                 raise SalvError("Nothing to train on: the checked frames can't be read, or their boxes have no area.")
             number = self.versions.next_number()
@@ -91,17 +98,45 @@ class Loop:
                 self.versions.record(draft, training)
             self.versions.switch(number)
 
-    def publish(self, selector: Selector, count: int) -> None:
+    def publish(self, selector: ProjectSelector, count: int) -> Quality:
         """Have the host ask for the next `count` frames, with the serving model's proposals."""
         survey = self._host.survey()
         proposer = self.proposer(survey)
-        self._host.show(selector.select(survey, proposer.look, count), proposer.propose)
+        whole = survey.is_short and not survey.images
+        sample = proposer.propose(random_frames(survey, survey.open_count if whole else _SAMPLE_FRAMES))
+        quality = estimate(survey, list(sample.values()), self._forecasts.outcomes(survey.checks), self._policy)
+        queue = self._choose(survey, selector, proposer, count, closing=quality.state == "confirming")
+        self._host.show(queue, proposer.propose)
+        trained = proposer.detector.model.card.trained
+        forecasts = {
+            frame: Forecast.of(sighting, trained, len(survey.checks), queue[frame])
+            for frame, sighting in proposer.propose(list(queue)).items()
+        }
+        self._forecasts.record(forecasts, survey.checks.keys())
+        quality.write(self.folder)
+        return quality
+
+    def _choose(
+        self, survey: Survey, selector: ProjectSelector, proposer: Proposer, count: int, closing: bool
+    ) -> dict[Frame, Reason]:
+        """The first round has no audits: what it would test is about to be retrained."""
+        audited = bool(survey.checks) and (selector.audits if self._policy.audits is None else self._policy.audits)
+        places = audit_places(survey, count, closing) if audited else []
+        audits = random_frames(survey, len(places))
+        rest = replace(survey, passed={*survey.passed, *audits})
+        queue = interleave(selector.select(rest, proposer.look, count - len(audits)), audits, places)
+        reason: Reason = "closing audit" if closing else "audit"
+        return {frame: reason if frame in audits else "selector" for frame in queue}
+
+    def model(self) -> Model:
+        current = self.versions.current()
+        return current.model if current else self._base.model(self._progress)
 
     def proposer(self, survey: Survey) -> Proposer:
-        current = self.versions.current()
-        model = current.model if current else self._base.model(self._progress)
+        outcomes = self._forecasts.outcomes(survey.checks) if survey.checks else []
+        cache = self.folder / "sightings.sqlite"
         return Proposer(
-            model, survey, self._host.read, self._folder / "sightings.sqlite", self._tracking, self._progress
+            self.model(), self._forecasts.marked(survey), outcomes, self._host.read, cache, self._policy, self._progress
         )
 
 

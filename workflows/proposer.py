@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from salv.core.survey import Survey
 from salv.detectors.inference import Detector
 from salv.detectors.model import Model
 from salv.tracking.tracker import track
+from salv.workflows.doubt import with_doubt
+from salv.workflows.forecasts import Outcome
+from salv.workflows.policy import Policy
 from salv.workflows.sightings import SightingCache
 from salv.workflows.stretches import stretches_around
+from salv.workflows.threshold import best_threshold
 
-# A miss costs a person four times as much as a false alarm, so this is lower than is usual for display.
-PROPOSAL_SCORE = 0.35
 _FRAMES_BETWEEN_SAVES = 200
 NOTHING = Sighting(Boxes.of(), 0, 0)
 
@@ -26,22 +29,34 @@ class Proposer:
     """Holds on to one model, so that a switch never mixes two models' boxes in one answer."""
 
     def __init__(
-        self, model: Model, survey: Survey, read: FrameReader, cache: Path, tracking: bool, progress: Progress
+        self,
+        model: Model,
+        survey: Survey,
+        outcomes: Sequence[Outcome],
+        read: FrameReader,
+        cache_file: Path,
+        policy: Policy,
+        progress: Progress,
     ) -> None:
         labels = survey.labels
         self.detector = Detector(model, labels)
+        self.threshold = cache(partial(best_threshold, outcomes, policy.costs, trained=model.card.trained))
         self._survey = survey
-        self._tracking = tracking
+        self._policy = policy
         self._read = read
         self._progress = progress
         identity = digest(model.folder.name, model.card_file.stat().st_mtime_ns, [repr(label) for label in labels])
-        self._cache = SightingCache(cache, identity)
+        self._cache = SightingCache(cache_file, identity)
+        self._tracked: dict[tuple[Frame, Frame], dict[Frame, Sighting]] = {}
 
-    def look(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
-        """Return the detections that are sure enough to propose on their own."""
+    def look(self, frames: Sequence[Frame], tracked: bool = False) -> dict[Frame, Sighting]:
+        """Return the detections that are sure enough to propose on their own, or else the proposals."""
+        if tracked:
+            return self.propose(frames)
+        threshold = self.threshold(tracked=False)
         return {
-            frame: replace(sighting, boxes=sighting.boxes[sighting.boxes.scores >= PROPOSAL_SCORE])
-            for frame, sighting in self.detect(frames).items()
+            frame: with_doubt(seen.from_score(threshold), self._policy.costs)
+            for frame, seen in self.detect(frames).items()
         }
 
     def propose(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
@@ -49,23 +64,29 @@ class Proposer:
         checks, clips = self._survey.checks, self._survey.clips
         proposals = {frame: replace(NOTHING, boxes=checks[frame].boxes) for frame in frames if frame in checks}
         if not self.detector.known_labels:
-            return dict.fromkeys(frames, NOTHING) | proposals
-        tracked = {frame for frame in frames if self._tracking and frame.media in clips}
+            return dict.fromkeys(frames, with_doubt(NOTHING, self._policy.costs)) | proposals
+        tracked = {frame for frame in frames if self._policy.tracking and frame.media in clips}
         proposals |= self.look([frame for frame in frames if frame not in tracked and frame not in checks])
-        return proposals | {frame: sighting for frame, sighting in self._track(tracked) if frame in tracked}
+        return proposals | self._track(tracked)
 
-    def _track(self, frames: Set[Frame]) -> Iterator[tuple[Frame, Sighting]]:
-        stretches = stretches_around(frames, self._survey.clips)
-        seen = self.detect([frame for stretch in stretches for frame in stretch])
-        checks = self._survey.checks
-        for done, stretch in enumerate(stretches):
-            self._progress("Tracking", done, len(stretches))
-            # A frame that can't be read splits its stretch.
-            for run in (list(run) for readable, run in groupby(stretch, seen.__contains__) if readable):
-                own_checks = {place: checks[frame] for place, frame in enumerate(run) if frame in checks}
-                for frame, boxes in zip(run, track([seen[frame] for frame in run], own_checks), strict=True):
-                    yield frame, replace(seen[frame], boxes=boxes)
-            self._progress("Tracking", done + 1, len(stretches))
+    def _track(self, frames: Set[Frame]) -> dict[Frame, Sighting]:
+        stretches = {(stretch[0], stretch[-1]): stretch for stretch in stretches_around(frames, self._survey)}
+        new = {ends: stretch for ends, stretch in stretches.items() if ends not in self._tracked}
+        seen = self.detect([frame for stretch in new.values() for frame in stretch])
+        for done, (ends, stretch) in enumerate(new.items()):
+            self._progress("Tracking", done, len(new))
+            self._tracked[ends] = dict(self._track_stretch(stretch, seen))
+            self._progress("Tracking", done + 1, len(new))
+        return {frame: found for ends in stretches for frame, found in self._tracked[ends].items() if frame in frames}
+
+    def _track_stretch(self, stretch: Sequence[Frame], seen: dict[Frame, Sighting]) -> Iterator[tuple[Frame, Sighting]]:
+        """A frame that can't be read splits its stretch. Track ids go on counting past it."""
+        checks, ids_used = self._survey.checks, 0
+        for run in (list(run) for readable, run in groupby(stretch, seen.__contains__) if readable):
+            own_checks = {place: checks[frame] for place, frame in enumerate(run) if frame in checks}
+            found = track([seen[frame] for frame in run], own_checks, self.threshold(tracked=True), ids_used)
+            ids_used = max(int(sighting.boxes.tracks.max(initial=ids_used)) for sighting in found)
+            yield from zip(run, (with_doubt(sighting, self._policy.costs) for sighting in found), strict=True)
 
     def detect(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
         """Return all detections, weak ones included."""

@@ -2,19 +2,22 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from salv.core.frames import Frame
+from salv.core.survey import Survey
 
 # A round looks at no more frames than this beyond those it was asked for, however long the footage.
 MOST_CONTEXT_FRAMES = 1000
 
 
-def stretches_around(frames: Iterable[Frame], clips: Mapping[str, int]) -> list[list[Frame]]:
+def stretches_around(frames: Iterable[Frame], survey: Survey) -> list[list[Frame]]:
     """Return runs of consecutive frames that reach as far to both sides of the given ones as the limit allows."""
-    numbers = defaultdict(set)
+    clips, numbers = survey.clips, defaultdict(set)
     for frame in frames:
         numbers[frame.media].add(frame.number)
+    if survey.is_short:
+        return [[Frame(clip, number) for number in range(clips[clip])] for clip in numbers]
     limit = sum(map(len, numbers.values())) + MOST_CONTEXT_FRAMES
 
     def spans(reach: int) -> list[tuple[str, int, int]]:

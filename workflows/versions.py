@@ -1,9 +1,7 @@
 """A project's models: numbered folders, and one small file that says which of them serves."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel
 
-from salv.core.files import write_atomically
+from salv.core.files import building, write_atomically
 from salv.core.frames import Check, Frame
 from salv.detectors.model import Model
 
@@ -41,20 +39,6 @@ class Version:
     number: int
     model: Model
     training: Training
-
-
-@contextmanager
-def building(folder: Path) -> Iterator[Path]:
-    """Yield a draft that becomes `folder` in one step if all goes well. The caller holds a lock on the parent."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    for abandoned in folder.parent.glob(".draft-*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=folder.parent))
-    try:
-        yield draft
-        draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 class Versions:

@@ -13,6 +13,9 @@ from salv.core.labels import MAX_LABELS, Label
 
 # Label Studio's key for a file that was uploaded before the project had a config.
 _UNNAMED_KEY = "$undefined$"
+# Frames a second. The editor never asks the file.
+_EDITOR_RATE = 24.0
+_MOST_RATE = 1000.0
 
 
 @dataclass(frozen=True)
@@ -25,32 +28,54 @@ class Control:
 
 @dataclass(frozen=True)
 class Config:
-    """`image` is the Image tag's name, and `data_key` says where a task keeps the image's address."""
+    """`image` is the name of the Image or Video tag, and `data_key` says where a task keeps its address.
+
+    `frame_rate` is a Video tag's, as written, and None for an Image.
+    """
 
     image: str
     data_key: str
     labels: tuple[Label, ...]
     controls: Mapping[str, Control]
+    frame_rate: str | None = None
+
+    @property
+    def is_video(self) -> bool:
+        return self.frame_rate is not None
 
     def location(self, data: Mapping[str, Any]) -> str:
-        value: Any = data
-        for part in [self.data_key] if self.data_key in data else self.data_key.split("."):
-            value = value.get(part) if isinstance(value, Mapping) else None
-        value = value or data.get(_UNNAMED_KEY)
+        value = _look_up(data, self.data_key) or data.get(_UNNAMED_KEY)
         return value.strip() if isinstance(value, str) else ""
+
+    def rate(self, data: Mapping[str, Any]) -> float:
+        """Read the rate as the editor does: it takes a number below 1 for a frame's length in seconds."""
+        written = self.frame_rate or ""
+        try:
+            rate = float(_look_up(data, written[1:]) if written.startswith("$") else written)
+        except (TypeError, ValueError):
+            return _EDITOR_RATE
+        return min(max(rate, 1 / rate), _MOST_RATE) if rate > 0 else _EDITOR_RATE
+
+
+def _look_up(data: Mapping[str, Any], key: str) -> Any:
+    value: Any = data
+    for part in [key] if key in data else key.split("."):
+        value = value.get(part) if isinstance(value, Mapping) else None
+    return value
 
 
 @lru_cache(maxsize=64)
 def parse_config(xml: str) -> Config:
-    """Use the first Image that has boxes with labels."""
+    """Use the first Image that has boxes with labels, or else the first such Video."""
     try:
         tags = list(ElementTree.fromstring(xml.strip()).iter())
     except (ParseError, DefusedXmlException) as error:
         raise SalvError(f"The labelling config is not valid XML: {error}.") from error
-    for image in _named(tags, "image"):
+    for image in [*_named(tags, "image"), *_named(tags, "video")]:
+        is_video = image.tag.lower() == "video"
         own = [tag for tag in tags if image.get("name", "") in map(str.strip, _attribute(tag, "toname").split(","))]
-        groups = [(tag, None) for tag in _named(own, "rectanglelabels")]
-        rectangles = [tag.get("name") for tag in _named(own, "rectangle")]
+        groups = [(tag, None) for tag in _named(own, "rectanglelabels") if not is_video]
+        rectangles = [tag.get("name") for tag in _named(own, "videorectangle" if is_video else "rectangle")]
         paired = [(tag, rectangles[0]) for tag in _named(own, "labels") if rectangles]
         labels: dict[str, Label] = {}
         controls: dict[str, Control] = {}
@@ -61,10 +86,12 @@ def parse_config(xml: str) -> Config:
         if len(labels) > MAX_LABELS:
             raise SalvError(f"The labelling config has more than {MAX_LABELS} labels, which is SALV's limit.")
         if labels and image.get("value", "").startswith("$"):
-            return Config(image.get("name", ""), image.get("value", "")[1:], tuple(labels.values()), controls)
+            rate = _attribute(image, "framerate") if is_video else None
+            return Config(image.get("name", ""), image.get("value", "")[1:], tuple(labels.values()), controls, rate)
     raise SalvError(
         'The labelling config needs an <Image value="$…"> with <RectangleLabels>, or with <Rectangle> and <Labels>, '
-        "and at least one <Label>. The template 'Object Detection with Bounding Boxes' has them."
+        "or a <Video> with <VideoRectangle> and <Labels>; and at least one <Label>. The templates "
+        "'Object Detection with Bounding Boxes' and 'Video Object Tracking' have them."
     )
 
 

@@ -8,14 +8,16 @@ from functools import partial
 
 from salv.backend import DEFAULT_URL
 from salv.backend.context import Context
-from salv.backend.home import service_is_running
+from salv.backend.home import inherited_weights, project_folder, service_is_running
 from salv.backend.label_studio.api import Api, ApiError, Json, seconds
 from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.host import HOST
 from salv.backend.label_studio.ordering import SAMPLING, VIEW_TITLE, honours_order, queue_view
 from salv.backend.store.tables import Project
 from salv.core.errors import SalvError
+from salv.core.files import write_atomically
 from salv.selectors.catalogue import DEFAULT_SELECTOR, selector_named
+from salv.workflows.versions import Version, Versions
 
 TITLE = "SALV"
 USER = "salv"
@@ -85,13 +87,15 @@ def check_guards(api: Api, remote_id: int, url: str) -> None:
 
 
 def plan_connect(
-    context: Context, remote_id: int, url: str | None, selector: str | None, dry_run: bool
+    context: Context, remote_id: int, url: str | None, selector: str | None, dry_run: bool, source_id: int | None = None
 ) -> Iterator[Change]:
     """Yield the changes that are still needed. Each is applied, if at all, before the next is worked out."""
     selector = selector and selector_named(selector).name
     api, store = context.api, context.store
     remote, _ = api.project(remote_id)
-    parse_config(remote["label_config"])
+    # People choose among videos themselves: only frames have a queue.
+    queued = not parse_config(remote["label_config"]).is_video
+    source = _trained_version(context, source_id, remote_id) if source_id else None
     created_at = int(seconds(remote["created_at"]))
     known = store.find(HOST, remote_id, created_at)
     earlier = known.connection if known else None
@@ -104,7 +108,7 @@ def plan_connect(
     if others := [b["title"] for b in api.get("api/ml/", project=remote_id) if not backend or b["id"] < backend["id"]]:
         raise SalvError(f"The project already has the model {others[0]!r}. Remove it under Settings > Model first.")
     title = backend["title"] if backend and backend["title"] else TITLE
-    honoured = dry_run or honours_order(api)
+    honoured = dry_run or not queued or honours_order(api)
     before = earlier["before"] if earlier else {name: remote[name] for name in _SETTINGS}
     connection = {"url": url, "title": title, "before": before, "view": not honoured}
 
@@ -115,15 +119,23 @@ def plan_connect(
         f"{'Keep' if backend else 'Add'} the model {title!r} at {url}{', with the password' if password else ''}.",
         partial(_register, context, backend, fields),
     )
+    if source:
+        yield Change(
+            f"Start from model {source.number} of project {source_id}, in place of the base weights.",
+            lambda: _inherit(context, store.enrol(HOST, remote_id, created_at).id, source),
+        )
     selector = selector or (known and known.selector) or DEFAULT_SELECTOR
     yield Change(
-        f"Queue frames by {selector}, as ranking predictions of version {title!r}.",
+        f"Queue frames by {selector}, as ranking predictions of version {title!r}."
+        if queued
+        else "Track every video in the background, and add its tracks as a prediction.",
         lambda: store.update(store.enrol(HOST, remote_id, created_at).id, connection=connection, selector=selector),
     )
     yield Change(
         f"Send the project's events to {url}/webhook.", partial(_save_webhook, api, remote_id, url, backend, password)
     )
-    wanted = {"show_collab_predictions": True, "model_version": title} | ({"sampling": SAMPLING} if honoured else {})
+    wanted = {"show_collab_predictions": True, "model_version": title}
+    wanted |= {"sampling": SAMPLING} if honoured and queued else {}
     for name, value in wanted.items():
         if remote[name] != value:
             yield Change(
@@ -167,6 +179,20 @@ def plan_disconnect(context: Context, remote_id: int) -> Iterator[Change]:
             "Stop working on the project. Its tasks, annotations and predictions stay, and so do SALV's models.",
             partial(store.update, project.id, active=False, connection=None),
         )
+
+
+def _trained_version(context: Context, source_id: int, remote_id: int) -> Version:
+    project = context.store.find(HOST, source_id)
+    version = project and Versions(project_folder(context.settings.home, project.id) / "models").current()
+    if source_id == remote_id:
+        raise SalvError("--from-project must name another project than --project.")
+    if not version:
+        raise SalvError(f"Project {source_id} has no trained model in {context.settings.home}. See `salv status`.")
+    return version
+
+
+def _inherit(context: Context, project_id: int, version: Version) -> None:
+    write_atomically(inherited_weights(context.settings.home, project_id), version.model.checkpoint.read_bytes())
 
 
 def _register(context: Context, backend: Json | None, fields: Json) -> None:

@@ -10,6 +10,7 @@ from salv.backend.home import service_is_running
 from salv.backend.label_studio.api import ApiError, Json, seconds
 from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.connection import check_guards, find_backend, find_webhooks
+from salv.backend.label_studio.editor_frames import EditorFrames, rate_mismatch
 from salv.backend.label_studio.host import HOST
 from salv.backend.label_studio.ordering import SAMPLING, VIEW_TITLE, honours_order
 from salv.backend.store.tables import Project
@@ -84,10 +85,15 @@ class Doctor:
         if not page["tasks"]:
             raise SalvError(f"The project has no tasks. Add images, or run `salv import VIDEO --project {self._id}`.")
         task = page["tasks"][0]
-        pixels = self._context.media.image(
-            task["id"], parse_config(self._remote["label_config"]).location(task["data"])
-        )
-        return f"Task {task['id']} is an image of {pixels.shape[1]}x{pixels.shape[0]}."
+        config = parse_config(self._remote["label_config"])
+        location = config.location(task["data"])
+        if not config.is_video:
+            pixels = self._context.media.image(task["id"], location)
+            return f"Task {task['id']} is an image of {pixels.shape[1]}x{pixels.shape[0]}."
+        with self._context.media.video(task["id"], location) as video:
+            editor = EditorFrames(video.times, config.rate(task["data"]))
+        mismatch = rate_mismatch(task["id"], editor.rate, editor.own_rate)
+        return f"Task {task['id']} is a video of {video.length} frames. {mismatch or ''}".strip()
 
     def _reaches_salv(self) -> str:
         # Listing the models makes Label Studio call /health and /setup on each.
@@ -127,9 +133,12 @@ class Doctor:
             media = self._context.store.activities(project.id).get("media")
             if media and media.started_at >= started_at:
                 raise SalvError(f"{media.problem} The settings of `salv serve` are the ones that count.")
-            raise SalvError("SALV did not answer in time. It may still be preparing its model: try again.")
-        found = f"Task {reply['task']['id']} gets {len({part['id'] for part in prediction['result']})} boxes."
-        labels = parse_config(self._remote["label_config"]).labels
+            raise SalvError("SALV did not answer in time. It may still be preparing its model, or tracking: try again.")
+        config, count = parse_config(self._remote["label_config"]), len({part["id"] for part in prediction["result"]})
+        found, labels = (
+            f"Task {reply['task']['id']} gets {count} {'tracks' if config.is_video else 'boxes'}.",
+            config.labels,
+        )
         if unknown := [label.name for label in labels if label.name not in (project.known_labels or [])]:
             found += (
                 f" The model has no class for {', '.join(unknown)}, and proposes none until frames are checked. If "
@@ -156,6 +165,8 @@ class Doctor:
             a.problem for k, a in self._context.store.activities(project.id).items() if a.problem and k != "media"
         ]:
             raise SalvError(f"The service reports: {problems[0]}")
+        if parse_config(self._remote["label_config"]).is_video:
+            return "Videos are served in Label Studio's own order."
         if project.connection and project.connection["view"]:
             return f"This Label Studio ignores the order in 'Label All Tasks'. Use the tab {VIEW_TITLE!r}."
         if not project.connection or self._remote["sampling"] != SAMPLING or not honours_order(self._context.api):

@@ -18,6 +18,7 @@ from salv.backend.label_studio.config import Config, parse_config
 from salv.backend.label_studio.mirror import Mirror
 from salv.backend.label_studio.ordering import rank_score
 from salv.backend.label_studio.results import to_prediction
+from salv.backend.label_studio.video_survey import read_video_survey
 from salv.backend.label_studio.writes import FRAMES_AN_UPLOAD, add_predictions, create_frame_tasks, rewrite_predictions
 from salv.backend.store.surveys import clip_lengths, read_survey
 from salv.backend.store.tables import Clip, DamagedFrame, Project, Proposal, Task
@@ -30,6 +31,7 @@ from salv.core.progress import Progress, no_progress
 from salv.core.streams import chunks, map_ahead
 from salv.core.survey import Survey
 from salv.selectors.catalogue import DEFAULT_SELECTOR
+from salv.workflows.forecasts import Reason
 from salv.workflows.host import Propose
 from salv.workflows.loop import Loop
 from salv.workflows.proposer import NOTHING
@@ -64,9 +66,10 @@ class LabelStudioHost:
         # The tasks that a request brought, which the store may not have yet.
         self.locations: dict[Frame, tuple[int, str]] = {}
         self.errors: dict[Frame, SalvError] = {}
-        folder = project_folder(context.settings.home, project.id)
-        self._lock = FileLock(folder / ".lock")
-        self.loop = Loop(self, folder, context.base, progress)
+        self.folder = project_folder(context.settings.home, project.id)
+        self._lock = FileLock(self.folder / ".lock")
+        self.base = context.base_of(project.id)
+        self.loop = Loop(self, self.folder, self.base, context.settings.policy, progress)
         self._stamp: Stamp | None = None
 
     @property
@@ -82,18 +85,20 @@ class LabelStudioHost:
         """Take this before asking the loop for proposals, so that old boxes never pass under a new revision."""
         if self._stamp is None:
             version = self.loop.versions.current()
-            model = (version.number, version.training.finished_at) if version else self.context.base.weights.fingerprint
+            model = (version.number, version.training.finished_at) if version else self.base.weights.fingerprint
             self._stamp = self._stamp_for(version.number if version else 0, digest(model))
         return self._stamp
 
     def _stamp_for(self, number: int, model: str) -> Stamp:
         # Tracks follow the checks, so the proposals on a clip change with every round of the queue.
         round_number = self.context.store.project(self.project.id).queue_round if self._clip_names() else 0
-        signature = digest(model, repr(self.config), round_number, _RELEASE)
+        signature = digest(model, repr(self.config), round_number, repr(self.context.settings.policy.costs), _RELEASE)
         return Stamp(self.context.store.revision_for(self.project.id, signature), number, model)
 
     def survey(self) -> Survey:
         with self.context.store.begin() as session:
+            if self.config.is_video:
+                return read_video_survey(session, self.context.videos, self.project.id, self.config.labels)
             return read_survey(session, self.project.id, self.config.labels)
 
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]:
@@ -124,11 +129,11 @@ class LabelStudioHost:
             log.warning("Project %d: %s", self.project.remote_id, problem)
             self.context.store.note(self.project.id, "media", problem)
 
-    def show(self, queue: Sequence[Frame], propose: Propose) -> None:
+    def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
         store = self.context.store
-        self.create_tasks(queue)
-        tasks = self.tasks_of(queue)
-        queue = [frame for frame in queue if frame in tasks]
+        self.create_tasks(list(reasons))
+        tasks = self.tasks_of(list(reasons))
+        queue = [frame for frame in reasons if frame in tasks]
         proposals = propose(queue) if self.project.connection else {}
         round_number = self.project.queue_round + 1
         store.update(self.project.id, queue_round=round_number)
@@ -140,6 +145,7 @@ class LabelStudioHost:
             method = (
                 (self.project.selector or DEFAULT_SELECTOR) if frame.media in clips else "uncertainty and diversity"
             )
+            method = method if reasons[frame] == "selector" else reasons[frame]
             tasks[frame].rank = rank_score(round_number, position)
             tasks[frame].reason = f"{method}, place {position + 1} in round {round_number}"
         if self.project.connection:

@@ -10,9 +10,10 @@ from sqlalchemy.orm import Session
 from salv.backend.label_studio.api import Api, Json, ProjectGoneError, seconds
 from salv.backend.label_studio.config import Config, parse_config
 from salv.backend.label_studio.results import read_result, region_prefix
+from salv.backend.label_studio.video_mirror import read_video_annotation
 from salv.backend.store.database import Store
 from salv.backend.store.surveys import clip_lengths
-from salv.backend.store.tables import CheckRow, LabelRow, Project, Proposal, Task
+from salv.backend.store.tables import CheckRow, LabelRow, Project, Proposal, Task, VideoTask
 from salv.core.files import digest
 from salv.core.frames import Frame
 
@@ -95,8 +96,14 @@ class Mirror:
         present: set[int] = set()
         for page in self._api.tasks(project.remote_id, since):
             present.update(task["id"] for task in page)
+            # Before the transaction, since this may call Label Studio.
+            videos = {
+                task["id"]: read_video_annotation(self._api, self._store, self._id, task["id"], annotation, config)
+                for task in page
+                if config.is_video and (annotation := deciding_annotation(task["annotations"]))
+            }
             with self._store.begin() as session, session.no_autoflush:
-                self._keep(session, page, config)
+                self._keep(session, page, config, videos)
         if since is None:
             with self._store.begin() as session:
                 living = select(Task.remote_id).where(Task.project_id == self._id, Task.state != "deleted")
@@ -111,7 +118,9 @@ class Mirror:
                     own.checks_changed_at = own.queue_requested_at = time.time()
                 own.read_whole_at = time.time()
 
-    def _keep(self, session: Session, page: list[Json], config: Config) -> None:
+    def _keep(
+        self, session: Session, page: list[Json], config: Config, videos: Mapping[int, tuple[Json, Json]]
+    ) -> None:
         ids = [task["id"] for task in page]
         project, clips = session.get_one(Project, self._id), clip_lengths(session, self._id)
         tasks = session.scalars(select(Task).where(Task.project_id == self._id, Task.remote_id.in_(ids)))
@@ -127,12 +136,18 @@ class Mirror:
                 project.queue_requested_at = time.time()
             row.media, row.number, row.location, row.state = *frame, config.location(task["data"]), state
             session.add(row)
+            if config.is_video:
+                VideoTask.of(session, self._id, task["id"], row.location, config.rate(task["data"]))
 
             check = check_rows.get(task["id"])
             before = check and check.content
             if annotation:
                 check = check or self._first_check(session, task["id"], annotation)
-                _fill(check, annotation, config)
+                _fill(check, annotation)
+                if config.is_video:
+                    check.content, check.proposed = videos[task["id"]]
+                else:
+                    check.content = read_result(annotation["result"], config).as_document()
                 session.add(check)
             elif check:
                 session.delete(check)
@@ -154,9 +169,8 @@ class Mirror:
         return check
 
 
-def _fill(check: CheckRow, annotation: Json, config: Config) -> None:
+def _fill(check: CheckRow, annotation: Json) -> None:
     author = annotation.get("completed_by")
     check.author = str(author.get("id") if isinstance(author, dict) else author)
-    check.content = read_result(annotation["result"], config).as_document()
     check.seconds = annotation.get("lead_time")
     check.created_at, check.updated_at = seconds(annotation["created_at"]), seconds(annotation["updated_at"])

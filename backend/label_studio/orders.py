@@ -12,6 +12,7 @@ from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.connection import enrol
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.mirror import CLIP_KEY, FRAME_KEY
+from salv.backend.label_studio.video_work import VideoWork
 from salv.backend.label_studio.work import WORK, do_work
 from salv.backend.store.tables import Clip, Task
 from salv.core.errors import SalvError
@@ -24,7 +25,10 @@ _POLL_S = 0.3
 def import_videos(
     context: Context, remote_id: int, paths: Sequence[Path], all_frames: bool, progress: Progress
 ) -> list[str]:
-    key = parse_config(context.api.project(remote_id)[0]["label_config"]).data_key
+    config = parse_config(context.api.project(remote_id)[0]["label_config"])
+    if config.is_video:
+        raise SalvError("This project's tasks are whole videos. Add them with Label Studio's own Import.")
+    key = config.data_key
     if key in (FRAME_KEY, CLIP_KEY):
         raise SalvError(f'SALV keeps data of its own under "{key}". Change the <Image> tag to value="$image".')
     project = enrol(context, remote_id)
@@ -33,7 +37,9 @@ def import_videos(
     clips: list[Clip] = []
     for video in videos:
         progress("Copying videos", len(clips), len(videos))
-        clips.append(context.videos.add(context.store, project.id, video, all_frames))
+        clips.append(context.videos.add(context.store, project.id, video, video.path.name, all_frames))
+        # Tasks of this video may exist already, from a store that was lost: read them all again, as its frames.
+        context.store.update(project.id, queue_requested_at=time.time(), read_whole_at=0)
     progress("Copying videos", len(clips), len(videos))
     _see_done(context, "queue", project.id, progress)
     if all_frames:
@@ -56,8 +62,10 @@ def import_videos(
 
 
 def train(context: Context, remote_id: int, progress: Progress) -> list[str]:
-    host = LabelStudioHost(context, enrol(context, remote_id))
+    host = LabelStudioHost(context, enrol(context, remote_id), progress)
     host.catch_up()
+    if host.config.is_video:
+        VideoWork(host).fetch(only_submitted=True)
     if not host.loop.versions.current() and not any(len(check.boxes) for check in host.survey().checks.values()):
         raise SalvError("Nobody has submitted a frame with a box yet, so there is nothing to train on.")
     context.store.update(host.project.id, train_requested_at=time.time())

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 
 from salv.backend.context import Context
 from salv.backend.label_studio.api import Json
@@ -10,6 +11,7 @@ from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.host import HOST, LabelStudioHost
 from salv.backend.label_studio.mirror import frame_of
 from salv.backend.label_studio.results import version_name
+from salv.backend.label_studio.video_work import VideoWork
 from salv.backend.scheduler import Scheduler
 from salv.backend.store.surveys import clip_lengths
 from salv.core.errors import SalvError
@@ -20,7 +22,9 @@ from salv.core.survey import Survey
 MOST_TASKS_AT_ONCE = 64
 # Proxies commonly give up at 60 s, and Label Studio at 100 s.
 MOST_SECONDS = 30
+MOST_VIDEO_SECONDS = 15
 _PREDICTIONS_AT_ONCE = 8
+_VIDEOS_AT_ONCE = 2
 
 
 class Protocol:
@@ -28,11 +32,12 @@ class Protocol:
         self._context = context
         self._scheduler = scheduler
         self._pool = ThreadPoolExecutor(_PREDICTIONS_AT_ONCE, "predict")
+        self._videos = ThreadPoolExecutor(_VIDEOS_AT_ONCE, "video")
 
     def version(self, project: str, config: str) -> str:
         """Answer at once, even while the weights are still being fetched."""
         host = self._host(project, config)
-        return version_name(host.stamp().revision if self._context.base.is_found else host.project.revision)
+        return version_name(host.stamp().revision if host.base.is_found else host.project.revision)
 
     def predict(self, project: str, config: str, tasks: Sequence[Json]) -> list[Json | None]:
         """Return a prediction for each task, or None for one that failed or will be delivered later.
@@ -40,6 +45,8 @@ class Protocol:
         None is not an empty prediction: Label Studio would keep that, and never ask again.
         """
         host = self._host(project, config)
+        if host.config.is_video:
+            return self._predict_videos(host, tasks)
         if len(tasks) <= MOST_TASKS_AT_ONCE or not self._context.has_api:
             answer = self._pool.submit(self._predict_now, host, tasks)
             try:
@@ -74,6 +81,23 @@ class Protocol:
         if project.config != config:
             self._scheduler.hint(project.id)
         return LabelStudioHost(self._context, project, config=config)
+
+    def _predict_videos(self, host: LabelStudioHost, tasks: Sequence[Json]) -> list[Json | None]:
+        """Give the latest tracks at once. Only someone who opens a video that has none waits for them, a little."""
+        work = VideoWork(host)
+        predictions = [work.ask(task["id"], task["data"]) for task in tasks]
+        # Of many tasks, the background tracks the rest and sends them; with no token, it can't.
+        waited_for = tasks if len(tasks) == 1 or not self._context.has_api else []
+        with work.answering(tasks[0]["id"]) if len(tasks) == 1 else nullcontext():
+            jobs = [self._videos.submit(work.prepare, task["id"]) for task in waited_for]
+            wait([job for job, ready in zip(jobs, predictions, strict=False) if not ready], MOST_VIDEO_SECONDS)
+            for place, job in enumerate(jobs):
+                predictions[place] = predictions[place] or (job.result() if job.done() else None)
+            for task, prediction in zip(tasks, predictions, strict=True):
+                if prediction:
+                    work.answered(task["id"], prediction)
+        self._scheduler.hint(host.project.id)
+        return predictions
 
     def _predict_now(self, host: LabelStudioHost, tasks: Sequence[Json]) -> list[Sighting | None]:
         store = self._context.store

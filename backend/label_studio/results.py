@@ -11,10 +11,10 @@ import numpy as np
 
 from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.config import Config
-from salv.core.boxes import Boxes
+from salv.core.boxes import Boxes, Floats
 from salv.core.frames import Sighting
 
-_ID_PREFIX = "salv"
+ID_PREFIX = "salv"
 
 
 def version_name(revision: int) -> str:
@@ -24,15 +24,13 @@ def version_name(revision: int) -> str:
 
 def region_prefix(revision: int) -> str:
     """Region ids survive edits, so they tell which proposals an annotation started from."""
-    return f"{_ID_PREFIX}{revision:x}n"
+    return f"{ID_PREFIX}{revision:x}n"
 
 
 def to_prediction(sighting: Sighting, config: Config, revision: int) -> Json:
     results = []
-    for position, ((left, top, right, bottom), label, score) in enumerate(sighting.boxes.rows()):
-        control = config.controls[label]
-        x, y, width, height = (round(100 * share, 4) for share in (left, top, right - left, bottom - top))
-        geometry = {"x": x, "y": y, "width": width, "height": height, "rotation": 0}
+    for position, (xyxyn, label, score) in enumerate(sighting.boxes.rows()):
+        control, geometry = config.controls[label], geometry_of(xyxyn)
         region = {
             "id": f"{region_prefix(revision)}{position}",
             "to_name": config.image,
@@ -45,8 +43,18 @@ def to_prediction(sighting: Sighting, config: Config, revision: int) -> Json:
         if control.rectangle:
             results.append({**region, "from_name": control.rectangle, "type": "rectangle", "value": geometry})
         results.append({**region, "from_name": control.name, "type": kind, "value": {**geometry, kind: [label]}})
-    score = float(sighting.boxes.scores.mean()) if len(sighting.boxes) else 0.0
+    return prediction_of(results, sighting.boxes.scores, revision)
+
+
+def prediction_of(results: list[Json], scores: Floats, revision: int) -> Json:
+    score = float(scores.mean()) if len(scores) else 0.0
     return {"result": results, "score": score, "model_version": version_name(revision)}
+
+
+def geometry_of(xyxyn: Sequence[float]) -> Json:
+    left, top, right, bottom = xyxyn
+    x, y, width, height = (round(100 * share, 4) for share in (left, top, right - left, bottom - top))
+    return {"x": x, "y": y, "width": width, "height": height, "rotation": 0}
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,7 @@ def read_result(result: Any, config: Config) -> Reading:
         for own in [[part] for part in rectangles] if _are_separate(rectangles) else [parts]:
             names = _labels_of(own)
             # A `labels` result repeats its rectangle's geometry; a key point has no height.
-            box = next(filter(None, (_corners(part) for part in own if "height" in part["value"])), None)
+            box = next(filter(None, (corners_of(part) for part in own if "height" in part["value"])), None)
             if box and names:
                 xyxyn.append(box)
                 labels.append(next((name for name in names if name in config.controls), names[0]))
@@ -86,7 +94,7 @@ def read_result(result: Any, config: Config) -> Reading:
 
 
 def _are_separate(rectangles: Sequence[Json]) -> bool:
-    return len({str(_corners(part)) for part in rectangles}) > 1
+    return len({str(corners_of(part)) for part in rectangles}) > 1
 
 
 def _labels_of(parts: Sequence[Json]) -> list[str]:
@@ -94,7 +102,7 @@ def _labels_of(parts: Sequence[Json]) -> list[str]:
     return [str(name) for names in lists if isinstance(names, list) for name in names]
 
 
-def _corners(part: Json) -> list[float] | None:
+def corners_of(part: Json) -> list[float] | None:
     """Return the upright box around a region, which turns clockwise about its top left corner."""
     value = part["value"]
     try:

@@ -15,6 +15,7 @@ from salv.backend.context import Context
 from salv.backend.home import project_folder
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.ordering import MOST_RANKED_A_ROUND
+from salv.backend.label_studio.video_work import VideoWork
 from salv.backend.store.tables import CheckRow, Clip, Proposal, Task
 from salv.core.frames import Frame
 from salv.core.progress import Progress, no_progress
@@ -57,7 +58,7 @@ def _train(host: LabelStudioHost) -> None:
 
 def _queue_is_due(host: LabelStudioHost, survey: Survey) -> bool:
     project = host.project
-    if not (project.connection or survey.clips):
+    if host.config.is_video or not (project.connection or survey.clips):
         return False
     if project.queue_requested_at >= project.queue_started_at or project.queue_revision != host.stamp().revision:
         return True
@@ -99,7 +100,7 @@ def _frames_without_tasks(host: LabelStudioHost) -> list[Frame]:
 
 
 def _import_is_due(host: LabelStudioHost, survey: Survey) -> bool:
-    return any(map(survey.is_open, _frames_without_tasks(host)))
+    return not host.config.is_video and any(map(survey.is_open, _frames_without_tasks(host)))
 
 
 def _import(host: LabelStudioHost) -> None:
@@ -129,7 +130,7 @@ def _stale_tasks(host: LabelStudioHost) -> list[tuple[Task, bool]]:
 
 
 def _refresh_is_due(host: LabelStudioHost, survey: Survey) -> bool:
-    return not _queue_is_due(host, survey) and bool(_stale_tasks(host))
+    return not (host.config.is_video or _queue_is_due(host, survey)) and bool(_stale_tasks(host))
 
 
 def _refresh(host: LabelStudioHost) -> None:
@@ -149,6 +150,17 @@ def _refresh(host: LabelStudioHost) -> None:
     host.progress("Writing predictions", len(stale), len(stale))
 
 
+def _videos_are_due(host: LabelStudioHost, survey: Survey) -> bool:
+    return host.config.is_video and any(VideoWork(host).due())
+
+
+def _videos(host: LabelStudioHost) -> None:
+    """After each video, look again at what is most pressing, and at which model serves."""
+    while host.project.active and host.config.is_video and (due := next(VideoWork(host).due(), None)):
+        VideoWork(host).do(*due)
+        host = LabelStudioHost(host.context, host.context.store.project(host.project.id), host.progress)
+
+
 @dataclass(frozen=True)
 class Work:
     is_due: Callable[[LabelStudioHost, Survey], bool]
@@ -160,6 +172,7 @@ WORK = {
     "queue": Work(_queue_is_due, _queue),
     "import": Work(_import_is_due, _import),
     "refresh": Work(_refresh_is_due, _refresh),
+    "videos": Work(_videos_are_due, _videos),
 }
 
 

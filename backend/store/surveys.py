@@ -28,11 +28,11 @@ def read_survey(session: Session, project_id: int, labels: Sequence[Label]) -> S
     passed -= {frame for _, frame, state in tasks if state in ("open", "checked")}
     damaged = session.scalars(select(DamagedFrame).filter_by(project_id=project_id))
     passed |= {Frame(row.media, row.number) for row in damaged}
-    checks = {frames[task]: check for task, check in _read_checks(session, project_id).items() if task in frames}
+    checks = {frames[task]: check for task, check in read_checks(session, project_id).items() if task in frames}
     return Survey(labels, clips, list(images), checks, passed)
 
 
-def _read_checks(session: Session, project_id: int) -> dict[int, Check]:
+def read_checks(session: Session, project_id: int) -> dict[int, Check]:
     """Return the checks by task, oldest first, each for the labels that existed when it was made.
 
     A host does not say when a label was added: it is there from when SALV saw it, or a person first used it.

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, UniqueConstraint
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 Document = dict[str, Any]
 
@@ -130,6 +130,37 @@ class Proposal(_InProject):
     model: Mapped[int | None]
     boxes: Mapped[Document | None]
     made_at: Mapped[float]
+
+
+class VideoTask(_InProject):
+    """A task that is a whole video. `rate` is the editor's, and `own_rate` the file's, in frames a second."""
+
+    __tablename__ = "video_tasks"
+
+    task_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    location: Mapped[str]
+    rate: Mapped[float]
+    # The clip, once the video has been fetched.
+    media: Mapped[str | None]
+    own_rate: Mapped[float | None]
+    failed_at: Mapped[float]
+    # Someone has opened the task, and is owed the current tracks.
+    asked: Mapped[bool]
+    # The revision of the `prepared` tracks, and of the latest that the host has; 0 for none.
+    revision: Mapped[int] = mapped_column(BigInteger)
+    prepared: Mapped[Document | None] = mapped_column(deferred=True)
+    delivered: Mapped[int] = mapped_column(BigInteger)
+
+    @classmethod
+    def of(cls, session: Session, project_id: int, task_id: int, location: str, rate: float) -> "VideoTask":
+        """Find or add the row. One whose video or rate has changed starts afresh."""
+        row = session.get(cls, (project_id, task_id)) or cls(project_id=project_id, task_id=task_id, asked=False)
+        if (row.location, row.rate) != (location, rate):
+            row.media = row.media if row.location == location else None
+            row.location, row.rate, row.prepared = location, rate, None
+            row.failed_at = row.revision = row.delivered = 0
+        session.add(row)
+        return row
 
 
 class Activity(_InProject):

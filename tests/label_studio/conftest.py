@@ -1,4 +1,8 @@
+import shutil
+import time
+
 import pytest
+from playwright.sync_api import sync_playwright
 
 from deploy.servers import LABEL_STUDIO, free_port, start_label_studio
 from salv.core.images import encode_jpeg
@@ -35,10 +39,19 @@ def colleague(studio):
 
 
 @pytest.fixture(scope="session")
-def image_server():
+def slow_files():
+    """By path, the seconds that `image_server` takes to answer, and what it then sends."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def image_server(slow_files):
     """Serves scene N as /N.jpg. It answers enough of S3's protocol to stand for a bucket too."""
 
     def answer(path):
+        if path in slow_files:
+            time.sleep(slow_files[path][0])
+            return 200, {}, slow_files[path][1]
         name = path.split("?")[0].rsplit("/", 1)[-1]
         if not name.endswith(".jpg"):
             return 200, {}, EMPTY_BUCKET
@@ -71,8 +84,8 @@ def backend(tmp_path_factory, studio, admin, weights, image_server):
 def new_project(admin, backend):
     made = []
 
-    def make(*labels, **options):
-        made.append(Project(admin, backend, config_of(*labels, **options)))
+    def make(*labels, config=None, **options):
+        made.append(Project(admin, backend, config or config_of(*labels, **options)))
         return made[-1]
 
     yield make
@@ -80,3 +93,20 @@ def new_project(admin, backend):
     for project in made:
         if row := project.stored():
             backend.store.update(row.id, active=False)
+
+
+@pytest.fixture
+def page(studio, tmp_path):
+    installed = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=installed)
+        page = browser.new_page(base_url=studio.url, viewport={"width": 1280, "height": 800})
+        page.set_default_timeout(60_000)
+        page.route(lambda url: url.startswith("http") and not url.startswith(studio.url), lambda route: route.abort())
+        page.goto("/user/login/")
+        page.fill("#email", ADMIN.email)
+        page.fill("#password", ADMIN.password)
+        page.click("button[type=submit]")
+        yield page
+        page.screenshot(path=tmp_path / "last.png")
+        browser.close()

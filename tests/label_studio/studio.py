@@ -7,10 +7,10 @@ import httpx
 import numpy as np
 
 from deploy.servers import Login, free_port, start_salv
-from salv.backend.label_studio.host import HOST
+from salv.backend.context import Context
+from salv.backend.label_studio.host import HOST, LabelStudioHost
 from salv.backend.settings import load_settings
 from salv.backend.store.database import Store
-from salv.backend.store.surveys import read_survey
 from salv.core.boxes import Boxes
 from tests.support import environment, eventually, run_salv
 
@@ -22,6 +22,12 @@ def config_of(*tags, apart=False):
     kind, rectangle = ("Labels", '<Rectangle name="rect" toName="image"/>') if apart else ("RectangleLabels", "")
     control = f'<{kind} name="label" toName="image">{labels}</{kind}>'
     return f'<View><Image name="image" value="$image"/>{rectangle}{control}</View>'
+
+
+def video_config_of(*names, rate=None):
+    labels, rate = "".join(f'<Label value="{name}"/>' for name in names), f'frameRate="{rate}"' if rate else ""
+    tags = f'<Video name="video" value="$video" {rate}/><VideoRectangle name="box" toName="video"/>'
+    return f'<View><Labels name="label" toName="video">{labels}</Labels>{tags}</View>'
 
 
 def regions_of(boxes):
@@ -114,8 +120,8 @@ class Project:
         return self.backend.store.find(HOST, self.id)
 
     def checks(self):
-        with self.backend.store.begin() as session:
-            return read_survey(session, self.stored().id, []).checks
+        context = Context(load_settings(home=self.backend.settings["SALV_HOME"]))
+        return LabelStudioHost(context, self.stored()).survey().checks
 
     def wait_for_queue(self):
         def settled():

@@ -1,33 +1,10 @@
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests import scenes
-from tests.label_studio.studio import ADMIN, boxes_of
-
-
-@pytest.fixture
-def page(studio, tmp_path):
-    installed = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=installed)
-        page = browser.new_page(base_url=studio.url, viewport={"width": 1280, "height": 800})
-        page.set_default_timeout(60_000)
-        page.route(lambda url: url.startswith("http") and not url.startswith(studio.url), lambda route: route.abort())
-        page.goto("/user/login/")
-        page.fill("#email", ADMIN.email)
-        page.fill("#password", ADMIN.password)
-        page.click("button[type=submit]")
-        yield page
-        page.screenshot(path=tmp_path / "last.png")
-        browser.close()
-
-
-def open_queue(page, project):
-    page.goto(f"/projects/{project.id}/data")
-    page.get_by_text("Label All Tasks").click()
+from tests.label_studio.browser import drag, open_queue
+from tests.label_studio.studio import boxes_of
 
 
 def on_screen(page, frame):
@@ -39,15 +16,6 @@ def on_screen(page, frame):
     )
     page.wait_for_timeout(1000)
     return boxes_of(page.evaluate("Htx.annotationStore.selected.serializeAnnotation()"))
-
-
-def drag(page, start, end):
-    """Take points as shares of the image."""
-    image = page.locator("canvas").first.bounding_box()
-    for step, (x, y) in enumerate([start, end]):
-        page.mouse.move(image["x"] + x * image["width"], image["y"] + y * image["height"], steps=8)
-        page.mouse.up() if step else page.mouse.down()
-    page.wait_for_timeout(500)
 
 
 def test_the_whole_loop_in_a_browser(page, new_project, clip, tmp_path):

@@ -1,0 +1,156 @@
+"""Ending a project: a data set that is ready to train on, a manifest of where its labels came from, and the model."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from salv.core.boxes import Boxes, Floats
+from salv.core.errors import SalvError
+from salv.core.files import building, digest
+from salv.core.frames import Frame, Pixels
+from salv.core.images import encode_jpeg
+from salv.core.progress import Progress
+from salv.core.streams import map_ahead
+from salv.core.survey import Survey
+from salv.corpus.coco import Picture, write_coco
+from salv.corpus.yolo import write_description, write_labels
+from salv.detectors.jobs import Handover, run_job
+from salv.workflows.final_labels import Labelled, final_labels
+from salv.workflows.host import Host
+from salv.workflows.loop import Loop
+from salv.workflows.preview import write_preview
+from salv.workflows.quality import Quality
+
+VALIDATION_SHARE = 0.2
+_LONGEST_STEM = 60
+
+
+@dataclass(frozen=True)
+class Choices:
+    out: Path
+    checked_only: bool = False
+    every: int = 1
+    preview: bool = False
+
+
+@dataclass(frozen=True)
+class Footage:
+    """What a host knows of its media: their `names`, each clip's `Video.times`, and tracks that people `submitted`."""
+
+    names: Mapping[str, str]
+    times: Callable[[str], Floats]
+    submitted: Mapping[Frame, Boxes] = field(default_factory=dict)
+
+
+def export(host: Host, loop: Loop, footage: Footage, choices: Choices, progress: Progress) -> list[str]:
+    """Write everything or nothing, and return what to tell the user."""
+    out = choices.out
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise SalvError(f"{out} exists already. Name a new folder with --out.")
+    survey, version = host.survey(), loop.versions.current()
+    frames = [*(Frame(clip, n) for clip, length in survey.clips.items() for n in range(length)), *survey.images]
+    labelled = final_labels(survey, loop.proposer(survey), footage.submitted, frames, choices.checked_only)
+    kept = {f: own for f, own in labelled.items() if f.number % choices.every == 0 or f in survey.checks}
+    if not kept:
+        raise SalvError("There is nothing to export: no frame is checked for every label, and all over.")
+    stems = _stems({frame.media: footage.names[frame.media] for frame in kept})
+    splits = split_by_media(Counter(frame.media for frame in kept))
+    labels = [label.name for label in survey.labels]
+
+    with building(out.absolute()) as draft:
+
+        def save(item: tuple[Frame, Pixels]) -> tuple[Frame, Picture]:
+            frame, pixels = item
+            name = (
+                splits[frame.media] + "/" + stems[frame.media] + f"_{frame.number:06d}" * (frame.media in survey.clips)
+            )
+            (draft / "images" / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / f"images/{name}.jpg").write_bytes(encode_jpeg(pixels))
+            own, (height, width) = kept[frame], pixels.shape[:2]
+            write_labels(draft / f"labels/{name}.txt", labels, own.boxes)
+            return frame, Picture(f"images/{name}.jpg", width, height, own.boxes, own.checked, own.proposed)
+
+        written = {}
+        for frame, picture in map_ahead(save, host.read(list(kept)), threads=2):
+            written[frame] = picture
+            progress("Writing images", len(written), len(kept))
+        pictures = {frame: written[frame] for frame in kept if frame in written}
+        if not pictures:
+            raise SalvError("None of the images can be read. `salv status` says why.")
+        write_coco(draft / "annotations.json", labels, list(pictures.values()))
+        has_validation = any(splits[frame.media] == "val" for frame in pictures)
+        folders = {"train": "images/train", "val": "images/val" if has_validation else "images/train"}
+        write_description(draft / "data.yaml", labels, folders)
+        quality = Quality.read(loop.folder)
+        manifest = {
+            "format": 1,
+            "model": version.number if version else 0,
+            "quality": quality and quality.model_dump(),
+            "images": [
+                _entry(f, picture, kept[f], splits[f.media], survey, footage) for f, picture in pictures.items()
+            ],
+        }
+        (draft / "manifest.json").write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        if version:
+            run_job(Handover(version.model.checkpoint, draft / "model"), progress)
+        for clip in [clip for clip in survey.clips if choices.preview and clip in stems]:
+            shown = {frame: own for frame, own in labelled.items() if frame.media == clip}
+            write_preview(draft / f"previews/{stems[clip]}.mp4", shown, host.read, footage.times(clip), progress)
+
+    checked = sum(picture.checked for picture in pictures.values())
+    report = [f"{out / 'data.yaml'}: {len(pictures)} images; {checked} are checked, and the rest hold proposals."]
+    if not has_validation:
+        report.append("One clip can't be split without leaking its frames, so val is the training set itself.")
+    if partly := sum(frame not in labelled for frame in survey.checks):
+        report.append(f"{partly} frames were left out, since they are checked only for some labels or regions.")
+    unproposed = 0 if choices.checked_only else sum(survey.is_open(f) and f not in labelled for f in frames)
+    if unread := len(kept) - len(pictures) + unproposed:
+        report.append(f"{unread} frames were left out, since they can't be read.")
+    report.append(f"{out / 'model'}: model {version.number}." if version else "No model has been trained yet.")
+    return report
+
+
+def split_by_media(sizes: Mapping[str, int]) -> dict[str, str]:
+    """Put whole clips, and loose images, aside for validation for as long as that brings its share nearer the aim."""
+    wanted, held = VALIDATION_SHARE * sum(sizes.values()), set()
+    for media in sorted(sizes, key=digest):
+        if sizes[media] < 2 * wanted:
+            held.add(media)
+            wanted -= sizes[media]
+    if not held and len(sizes) > 1:
+        held.add(min(sizes, key=sizes.__getitem__))
+    return {media: "val" if media in held else "train" for media in sizes}
+
+
+def _stems(names: Mapping[str, str]) -> dict[str, str]:
+    """Make users' names safe as file names on any system, and different in any letter case."""
+    plain = {
+        media: re.sub(r"[^\w-]+", "-", re.sub(r"\.\w+$", "", name))[-_LONGEST_STEM:] for media, name in names.items()
+    }
+    return {media: f"{stem.strip('-')}-{digest(media)[:8]}".lstrip("-") for media, stem in plain.items()}
+
+
+def _entry(
+    frame: Frame, picture: Picture, own: Labelled, split: str, survey: Survey, footage: Footage
+) -> dict[str, Any]:
+    check = survey.checks.get(frame)
+    return {
+        "file": picture.file_name,
+        "split": split,
+        "source": footage.names[frame.media],
+        "frame": frame.number if frame.media in survey.clips else None,
+        "status": _status(frame, own, survey, footage),
+        "boxes": len(own.boxes),
+        "proposed_boxes": int(own.proposed.sum()),
+        **({"checked_for": sorted(check.labels), "unknown_regions": check.unknown.tolist()} if check else {}),
+    }
+
+
+def _status(frame: Frame, own: Labelled, survey: Survey, footage: Footage) -> str:
+    if frame in survey.checks:
+        return "checked" if own.checked else "partly checked"
+    return "submitted" if frame in footage.submitted else "proposed"
