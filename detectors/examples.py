@@ -27,7 +27,7 @@ MOST_FRAME_PIXELS_IF_TINY = 2_100_000
 SCALE_JITTER = 1.3
 AIMED_SHARE = 0.7
 # A box that someone had to draw is one that the model got wrong.
-DRAWN_ODDS = 1
+DRAWN_ODDS = 3
 # An object of which a crop shows less than this is neither object nor background.
 VISIBLE_SHARE = 0.4
 _FRAMES_IN_MEMORY = 256

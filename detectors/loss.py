@@ -16,7 +16,7 @@ from salv.core.boxes import centres, sides
 from salv.detectors.examples import Crop
 
 # A proposal that was accepted is the model's own opinion of where the edges are, so it teaches less about them.
-ACCEPTED_BOX_WEIGHT = 1
+ACCEPTED_BOX_WEIGHT = 0.2
 
 
 class MaskedLoss:

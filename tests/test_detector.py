@@ -138,7 +138,9 @@ def test_unknown_classes_and_regions_get_no_gradient(weights):
     pixels = scenes.scene(2)[0]
     outputs = network(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
     outputs["scores"].retain_grad()
-    crop = Crop(pixels, corners(), np.zeros(0, int), np.array([True, False, True]), corners([0, 0, 160, 240]), np.zeros(0))
+    crop = Crop(
+        pixels, corners(), np.zeros(0, int), np.array([True, False, True]), corners([0, 0, 160, 240]), np.zeros(0)
+    )
     MaskedLoss(network)(outputs, [crop]).backward()
     gradient = outputs["scores"].grad.view(3, 15, 20)
     assert (gradient[1] == 0).all()

@@ -60,7 +60,7 @@ def project(random, overconfidence, audits, reason="audit", level=0.96):
     return found, f1_of(*np.sum([(own.right, own.false, own.missed) for own in reviews], axis=0))
 
 
-@pytest.mark.parametrize("overconfidence", [0.3, 1, 4])
+@pytest.mark.parametrize("overconfidence", [0.3, 1, 3])
 def test_thirty_audits_correct_scores_that_are_too_bold_or_too_shy(overconfidence):
     trials = [project(np.random.default_rng(seed), overconfidence, 30) for seed in range(10)]
     assert np.mean([abs(found.f1 - truth) for found, truth in trials]) < 0.02

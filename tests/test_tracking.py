@@ -94,6 +94,46 @@ def test_two_objects_that_cross_keep_their_ids():
     assert ids(frames) == set(leftmost) == {1, 2}
 
 
+def test_a_track_passes_a_checked_frame_where_the_person_said_nothing():
+    seen = sightings(17, lambda frame: [(walker(frame), "a", 0.9)])
+    frames = track(seen, {8: Check(Boxes.of(), LABELS, np.array([walker(8)]))})
+    assert follows(frames, walker, [*range(8), *range(9, 17)])
+    assert ids(frames) == {1}
+
+
+def test_an_unseen_object_jolts_with_the_camera():
+    jolts = np.random.default_rng(1).normal(0, 0.01, 40)
+
+    def at(frame, start):
+        return walker(frame, lane=0.3 + jolts[frame], speed=0.002, start=start)
+
+    def objects(frame):
+        return [(at(frame, start), "a", 0.9) for start in (0.1, 0.3, 0.5, 0.7)[: 3 if 15 < frame < 21 else 4]]
+
+    frames = track(sightings(40, objects), {})
+    tops = [frames[n].xyxyn[frames[n].xyxyn[:, 0].argmax(), 1] for n in range(16, 21)]
+    assert np.abs(tops - (0.3 + jolts[16:21])).mean() < np.abs(jolts[16:21]).mean() / 2
+
+
+def test_parked_cars_keep_their_ids_as_the_camera_drives_past():
+    def cars(frame):
+        distances = {car: 12 * car - 2.2 * frame for car in range(1, 22)}
+        boxes = {
+            car: 0.5 + np.array([(-1) ** car * 3 - 0.9, 0, (-1) ** car * 3 + 0.9, 2.5]) / d
+            for car, d in distances.items()
+            if 8 < d < 45
+        }
+        return dict(sorted(boxes.items(), key=lambda item: item[1][0]))
+
+    frames = track(sightings(80, lambda frame: [(box, "a", 0.9) for box in cars(frame).values()]), {})
+    pairs = {
+        (car, boxes.tracks[iou(box[None], boxes.xyxyn).argmax()])
+        for frame, boxes in enumerate(frames)
+        for car, box in cars(frame).items()
+    }
+    assert len(pairs) == len({car for car, _ in pairs}) == len({track_id for _, track_id in pairs})
+
+
 def test_nothing_is_carried_over_a_scene_cut():
     seen = sightings(40, lambda frame: [] if 20 <= frame < 26 else [(walker(frame), "a", 0.9)], cut=20)
     frames = track(seen, {18: check(walker(18), label="b")})

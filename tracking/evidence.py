@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from salv.core.boxes import Boxes, Floats, centres, iou, mostly_inside, sides
 from salv.core.frames import Check
+from salv.tracking.flow import Flow
 
 Rows = NDArray[np.intp]
 """Positions in an `Evidence` table. A track's rows are in the order of their frames, one a frame at most."""
@@ -36,6 +37,7 @@ class Evidence:
     walls: Mapping[str, Rows]
     rejected: Mapping[int, Boxes]
     shake: Floats
+    flow: Flow
 
     @classmethod
     def gather(cls, detections: Sequence[Boxes], checks: Mapping[int, Check]) -> "Evidence":
@@ -59,7 +61,9 @@ class Evidence:
         drawn = checked.copy()
         drawn[checked] = np.concatenate([[], *(checks[frame].drawn for frame in sorted(checks))])
         shake = np.zeros((len(detections), 2))
-        return cls(len(detections), frames, table, to_states(table.xyxyn), checked, drawn, walls, rejected, shake)
+        return cls(
+            len(detections), frames, table, to_states(table.xyxyn), checked, drawn, walls, rejected, shake, Flow()
+        )
 
     def steadied(self, shake: Floats) -> "Evidence":
         return replace(self, states=self.states - np.pad(shake, ((0, 0), (0, 2)))[self.frames], shake=shake)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from salv.core.boxes import Floats, iou
-from salv.tracking.evidence import Evidence, Rows, at_border, units
+from salv.tracking.evidence import Evidence, Rows, at_border, to_corners, units
 from salv.tracking.motion import Motion
 
 # These were chosen together on the benchmark's eight clips; docs/benchmarks.md says how.
@@ -36,12 +36,14 @@ DEGREES_OF_FREEDOM = 10.0
 def plain_runs(evidence: Evidence, usable: NDArray[np.bool_]) -> list[Rows]:
     """Link usable boxes of consecutive frames that overlap well, and have no rival."""
     following = {}
+    steps = evidence.flow.steps(evidence.states)
+    halfway_on, halfway_back = (to_corners(evidence.states + sign * steps / 2) for sign in (1, -1))
     later = np.zeros(0, np.intp)
     for frame in range(evidence.length):
         rows = evidence.at(frame)
         earlier, later = later, rows[usable[rows]]
         if len(earlier) and len(later):
-            overlaps = iou(evidence.boxes.xyxyn[earlier], evidence.boxes.xyxyn[later])
+            overlaps = iou(halfway_on[earlier], halfway_back[later])
             close = [overlaps > overlaps.max(axis, keepdims=True) - PLAIN_MARGIN for axis in (0, 1)]
             alone = close[0] & close[1] & (close[0].sum(0) == 1) & (close[1].sum(1, keepdims=True) == 1)
             for one, other in np.argwhere(alone & (overlaps >= PLAIN_IOU)):
@@ -76,7 +78,7 @@ def _chains(items: Sequence[int], following: dict[int, int]) -> list[list[int]]:
 
 @dataclass(frozen=True)
 class _Ends:
-    """One end of each track: its state, its velocity in `units`, and the covariance of the two."""
+    """One end of each track: its state, its velocity beyond the flow in `units`, and the covariance of the two."""
 
     rows: Rows
     frames: Rows
@@ -94,7 +96,9 @@ class _Ends:
         frames, states = evidence.frames[rows], evidence.states[rows]
         times = (frames - frames[:, :1])[..., None]
         unit = units(states[:, 0])
-        offsets = (states - states[:, :1]) / unit[:, None]
+        flows = evidence.flow.steps(states)
+        carried = (np.diff(times, axis=1) * (flows[:, 1:] + flows[:, :-1]) / 2).cumsum(1)
+        offsets = (states - states[:, :1] - np.pad(carried, ((0, 0), (1, 0), (0, 0)))) / unit[:, None]
         drift = motion.acceleration * np.abs(times) ** 3
         weights = real[..., None] / (motion.jitter + END_ERROR**2 + drift)
         basis = np.stack([np.ones_like(times), times], -1)
@@ -119,7 +123,8 @@ def _log_odds(evidence: Evidence, tails: _Ends, heads: _Ends, one: Rows, other: 
     unit = units((tails.states[one] + heads.states[other]) / 2)
     before, after = tails.covariances[one], heads.covariances[other]
     noise = motion.acceleration
-    miss = (heads.states[other] - tails.states[one]) / unit - gap * tails.velocities[one]
+    carried = gap * evidence.flow.steps((tails.states[one] + heads.states[other]) / 2)
+    miss = (heads.states[other] - tails.states[one] - carried) / unit - gap * tails.velocities[one]
     turn = heads.velocities[other] - tails.velocities[one]
     miss_variance = before[..., 0, 0] + 2 * gap * before[..., 0, 1] + gap**2 * before[..., 1, 1] + after[..., 0, 0]
     miss_variance += noise * gap**3 / 3

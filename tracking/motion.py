@@ -31,7 +31,7 @@ class Motion:
     @classmethod
     def measure(cls, evidence: Evidence, runs: Sequence[Rows]) -> "Motion":
         """In runs of consecutive frames, a second difference at lag L varies by 6 jitter + 2/3 acceleration L³."""
-        paths = [evidence.states[run] for run in runs if len(run) > 2]
+        paths = [_beyond_flow(evidence, run) for run in runs if len(run) > 2]
         bends = {lag: _variance(paths, lag, (1, -2, 1)) for lag in _LAGS}
         measured = {lag: bend for lag, bend in bends.items() if bend is not None}
         jitter = measured[1] / 6 if 1 in measured else np.full(4, _USUAL_JITTER)
@@ -44,12 +44,17 @@ class Motion:
         return cls(jitter, acceleration, speed)
 
 
-def _variance(paths: Sequence[Floats], lag: int, weights: tuple[int, int, int]) -> Floats | None:
+def _beyond_flow(evidence: Evidence, run: Rows) -> tuple[Floats, Floats]:
+    """Return a run's states less what the flow explains, and their units."""
+    states = evidence.states[run]
+    return states - evidence.flow.carried(states), units(states)
+
+
+def _variance(paths: Sequence[tuple[Floats, Floats]], lag: int, weights: tuple[int, int, int]) -> Floats | None:
     """Estimate from a quantile, since a few runs swap objects."""
     samples = [
-        (weights[0] * path[: -2 * lag] + weights[1] * path[lag:-lag] + weights[2] * path[2 * lag :])
-        / units(path[lag:-lag])
-        for path in paths
+        (weights[0] * path[: -2 * lag] + weights[1] * path[lag:-lag] + weights[2] * path[2 * lag :]) / unit[lag:-lag]
+        for path, unit in paths
         if len(path) > 2 * lag
     ]
     if sum(map(len, samples)) < _LEAST_SAMPLES * lag:

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from salv.core.boxes import Floats, iou
-from salv.tracking.evidence import Evidence, Rows, to_corners
+from salv.tracking.evidence import Evidence, Rows, at_border, to_corners, units
+from salv.tracking.flow import Flow
 from salv.tracking.linking import PLAIN_IOU, link, plain_runs
 from salv.tracking.motion import Motion
 from salv.tracking.shake import measure_shake
@@ -23,6 +24,7 @@ REACH = 6
 CHECKED_REACH = 24
 ABSORB_IOU = 0.4
 ABSORBINGS = 2
+CAMERA_PASSES = 4
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,31 @@ class Path:
 def find_paths(evidence: Evidence) -> tuple[list[Path], Motion]:
     """Trace the sure boxes first, so that doubtful ones can't lead them astray; then whatever is left."""
     scores = np.where(evidence.checked, 1, evidence.boxes.scores)
-    runs = plain_runs(evidence, scores >= LIKELY_SCORE)
-    evidence = evidence.steadied(measure_shake(evidence, runs))
-    motion = Motion.measure(evidence, runs)
+    evidence, motion = _with_camera(evidence, scores >= LIKELY_SCORE)
     paths: list[Path] = []
     free = np.ones(len(scores), bool)
     for least in (SURE_SCORE, LIKELY_SCORE):
         runs = plain_runs(evidence, free & (scores >= least))
         paths += _trace(evidence, link(evidence, runs, motion), motion, free)
     return [path for path in paths if not _was_deleted(evidence, path)], motion
+
+
+def _with_camera(evidence: Evidence, usable: NDArray[np.bool_]) -> tuple[Evidence, Motion]:
+    """What the camera does shows in the plain runs, and knowing it makes more runs plain."""
+    known, runs = evidence, plain_runs(evidence, usable)
+    for _ in range(CAMERA_PASSES):
+        known = evidence.steadied(measure_shake(evidence, runs))
+        known = replace(known, flow=_flow_of(known, runs))
+        if not (known.shake.any() or known.flow):
+            break
+        runs = plain_runs(known, usable)
+    return known, Motion.measure(known, runs)
+
+
+def _flow_of(evidence: Evidence, runs: Sequence[Rows]) -> Flow:
+    pairs = np.concatenate([np.zeros((0, 2), int), *(np.column_stack([run[:-1], run[1:]]) for run in runs)])
+    earlier, later = evidence.states[pairs[~at_border(evidence.boxes.xyxyn).any(1)[pairs].any(1)].T]
+    return Flow.fit(earlier, later, units(earlier))
 
 
 def _was_deleted(evidence: Evidence, path: Path) -> bool:

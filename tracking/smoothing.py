@@ -38,7 +38,8 @@ def smooth(evidence: Evidence, rows: Rows, first: int, last: int, motion: Motion
     length, places = last - first + 1, evidence.frames[rows] - first
     seen, checked = evidence.states[rows], evidence.checked[rows]
     frames = np.arange(length)
-    unit = np.column_stack([np.interp(frames, places, column) for column in units(seen).T])
+    path = np.column_stack([np.interp(frames, places, column) for column in seen.T])
+    unit = units(path)
     by_person = np.where(evidence.drawn[rows], DRAWN_ERROR, ACCEPTED_ERROR)[:, None]
     noise = np.where(checked[:, None], by_person**2, motion.jitter + LEAST_JITTER**2) * unit[places] ** 2
     trust = np.where(checked, 1, evidence.boxes.scores[rows])
@@ -47,18 +48,24 @@ def smooth(evidence: Evidence, rows: Rows, first: int, last: int, motion: Motion
     usual = USUAL_BEND * motion.acceleration * (1 + BORDER_SLACK * cut)
     weights, bends = trust, FIRST_SLACK * usual
     for _ in range(_REFITS):
+        # Only what the camera's travel leaves unexplained is taken to be straight.
+        carried = evidence.flow.carried(path)
+        own = seen - carried[places]
         bands, pull, precision = _prior(unit, bends, motion), np.zeros((4, 2 * length)), (weights[:, None] / noise).T
         bands[0, :, 2 * places] += precision.T
         bands[0, :, 2 * places + 1] += (precision * ~checked).T
         bands[1, :, 2 * places] += (precision * ~checked).T
-        pull[:, 2 * places] = precision * seen.T
-        pull[:, 2 * places + 1] = precision * seen.T * ~checked
+        pull[:, 2 * places] = precision * own.T
+        pull[:, 2 * places + 1] = precision * own.T * ~checked
         # The four states are independent, so their systems join end to end into one.
         solution = solveh_banded(bands.reshape(len(bands), -1), pull.ravel(), lower=True, check_finite=False)
-        path = solution.reshape(4, -1)[:, ::2].T
+        straight = solution.reshape(4, -1)[:, ::2].T
+        path = straight + carried
         errors = (((seen - path[places]) / unit[places]) ** 2 / (OFFSET**2 + motion.jitter)).mean(1)
         weights = np.where(checked, 1, trust / (1 + errors / OUTLIER_SIGMAS**2) ** 3)
-        bends = usual + OWN_BEND * gaussian_filter1d((np.diff(path, 2, axis=0) / unit[1:-1]) ** 2, BEND_FRAMES, axis=0)
+        bends = usual + OWN_BEND * gaussian_filter1d(
+            (np.diff(straight, 2, axis=0) / unit[1:-1]) ** 2, BEND_FRAMES, axis=0
+        )
     return path
 
 

@@ -35,8 +35,9 @@ def track(
             own_checks = {frame - first: check for frame, check in checks.items() if first <= frame < last}
             piece = _track_piece([sighting.boxes for sighting in sightings[first:last]], own_checks)
             ids = _continued_ids(frames[-1].boxes, piece[start - 1 - first]) if start > first else {}
-            for sighting, boxes in zip(sightings[start:end], piece[start - first : end - first], strict=True):
-                found = replace(sighting, boxes=boxes, tracked=True).from_score(threshold)
+            for frame in range(start, end):
+                found = replace(sightings[frame], boxes=piece[frame - first], tracked=True)
+                found = found if frame in checks else found.from_score(threshold)
                 for local in found.boxes.tracks.tolist():
                     if local not in ids:
                         ids[local] = ids_used = ids_used + 1

@@ -26,7 +26,11 @@ def video_tasks(project_id: int) -> Select[VideoTask]:
 
 
 def read_video_survey(session: Session, videos: Videos, project_id: int, labels: Sequence[Label]) -> Survey:
-    """On a person's key frame, the other tracks' boxes are unknown regions: nobody vouched for them."""
+    """On a person's key frame, the other tracks' boxes are unknown: nobody vouched for them.
+
+    A label that has only such boxes is unknown in the whole frame. People leave good tracks alone, and the model
+    would otherwise be shown background for that label and never an object, and forget it.
+    """
     tasks = {task.task_id: task for task in session.scalars(video_tasks(project_id)) if task.media}
     used = {task.media for task in tasks.values()}
     clips = {media: length for media, length in clip_lengths(session, project_id).items() if media in used}
@@ -37,9 +41,12 @@ def read_video_survey(session: Session, videos: Videos, project_id: int, labels:
         shown = boxes_on(tracks_of(row.content), frames)
         for frame, number, boxes in zip(frames, editor.to_video(frames).tolist(), shown, strict=True):
             own, check = keyed == frame, whole[row.task_id]
-            others = boxes.xyxyn[~np.isin(boxes.tracks, of_tracks[own])]
+            others = boxes[~np.isin(boxes.tracks, of_tracks[own])]
+            unvouched = set(others.labels.tolist()) - set(check.boxes.labels[own].tolist())
             checks[Frame(str(task.media), number)] = Check(
-                replace(check.boxes[own], tracks=of_tracks[own]), check.labels, others
+                replace(check.boxes[own], tracks=of_tracks[own]),
+                check.labels - unvouched,
+                others.xyxyn[~np.isin(others.labels, list(unvouched - {""}))],
             )
     return Survey(labels, clips, checks=checks)
 

@@ -60,7 +60,7 @@ def test_tracks_arrive_in_the_background_and_a_persons_key_frames_teach_the_next
     checks = project.checks()
     assert sorted(frame.number for frame in checks) == [0, 30, 60, 90, 118]
     # The untouched car is neither truth nor background.
-    assert all((check.boxes.labels.tolist(), len(check.unknown)) == (["drone"], 1) for check in checks.values())
+    assert all((check.boxes.labels.tolist(), check.labels) == (["drone"], {"drone"}) for check in checks.values())
     version = project.version()
     [newest] = eventually(lambda: [p for p in project.predictions(second) if p["model_version"] == version])
     assert scenes.agree(shown(newest["result"], 40), truth(40, "car", "drone"))
