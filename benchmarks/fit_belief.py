@@ -12,11 +12,10 @@ from benchmarks.annotator import COSTS
 from benchmarks.clips import LabelledClip
 from benchmarks.effort import open_inputs, parser_for, play
 from benchmarks.variants import Variant
-from salv.core.boxes import Boxes, Floats
+from salv.core.boxes import Boxes, Floats, areas
 from salv.tracking import belief, tracker
 from salv.tracking.clues import all_clues
 from salv.tracking.evidence import Evidence
-from salv.tracking.motion import Motion
 from salv.tracking.paths import Path as Track
 from salv.workflows.base_model import Base
 from salv.workflows.threshold import savings
@@ -30,14 +29,15 @@ def gather(clip: LabelledClip, base: Base, series: Path) -> Floats:
     """Return a row for each candidate box of each round: its weight, whether it was right, and its clues."""
     rounds = []
 
-    def believe(evidence: Evidence, paths: Sequence[Track], motion: Motion) -> Floats:
-        clues, beliefs = all_clues(evidence, paths, motion), belief.believe(evidence, paths, motion)
+    def believe(evidence: Evidence, paths: Sequence[Track]) -> Floats:
+        clues, beliefs = all_clues(evidence, paths), belief.believe(evidence, paths)
         if evidence.length != clip.length:
             return beliefs
         frames, xyxyn = (np.concatenate([getattr(path, part) for path in paths]) for part in ("frames", "xyxyn"))
         boxes, saved = Boxes.of(xyxyn.clip(0, 1), [clip.labels[0]] * len(frames), beliefs), np.zeros(len(frames))
         for frame in set(frames.tolist()) - evidence.rejected.keys():
             saved[frames == frame] = savings(boxes[frames == frame], clip.truth[frame], COSTS)
+        saved[areas(boxes.xyxyn) == 0] = 0
         weights = np.full(len(frames), 1 / max(len(frames), _FULL_ROUND_BOXES))
         rounds.append(np.column_stack([weights, saved > 0, *(clues[name] for name in belief.WEIGHTS)])[saved != 0])
         return beliefs

@@ -1,5 +1,6 @@
 """The process that `jobs.run_job` starts: it reads a job on stdin and reports on stdout, a JSON line at a time."""
 
+import gc
 import json
 import os
 import pickle
@@ -17,6 +18,8 @@ _NICENESS = 10
 
 def build(job: Job, progress: Progress) -> None:
     progress("Loading weights", 0, 1)
+    # Importing makes millions of lasting objects, which the collector would otherwise go through again and again.
+    gc.disable()
     import torch
 
     from salv.detectors.checkpoints import open_checkpoint, stride_of
@@ -27,6 +30,8 @@ def build(job: Job, progress: Progress) -> None:
     from salv.detectors.resnet import resnet_detector
     from salv.detectors.training import fine_tune
 
+    gc.freeze()
+    gc.enable()
     torch.set_num_threads(cores())
     base = resnet_detector(job.base.path) if job.base.is_resnet else open_checkpoint(job.base.path)
     network = open_checkpoint(job.previous) if job.previous else base

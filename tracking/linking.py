@@ -19,14 +19,14 @@ PLAIN_IOU = 0.6
 # A rival is a box that overlaps within this much of the best.
 PLAIN_MARGIN = 0.15
 # The longest gap, in frames, that each pass may bridge.
-GAPS = (1, 2, 4, 8, 16, 40, 150)
+GAPS = (1, 2, 3, 5, 8, 16, 40, 150)
 # An end's place and velocity are fitted to this many boxes, each with at least this error, in `units`.
 END_BOXES = 20
-END_ERROR = 0.03
-SPEED_SPREAD = 2.0
+END_ERROR = 0.045
+SPEED_SPREAD = 4.0
 # Log odds. An object that a person boxed, or that scores well, is unlikely to vanish, except at a side.
-LINK_BONUS = -5.0
-CHECKED_BONUS = 3.0
+LINK_BONUS = -3.0
+CHECKED_BONUS = 6.0
 SCORE_BONUS = 3.0
 LEAVING_COST = 3.0
 OTHER_LABEL_COST = 2.0

@@ -40,7 +40,7 @@ class Path:
         return np.arange(self.first, self.first + len(self.xyxyn))
 
 
-def find_paths(evidence: Evidence) -> tuple[list[Path], Motion]:
+def find_paths(evidence: Evidence) -> list[Path]:
     """Trace the sure boxes first, so that doubtful ones can't lead them astray; then whatever is left."""
     scores = np.where(evidence.checked, 1, evidence.boxes.scores)
     evidence, motion = _with_camera(evidence, scores >= LIKELY_SCORE)
@@ -49,7 +49,7 @@ def find_paths(evidence: Evidence) -> tuple[list[Path], Motion]:
     for least in (SURE_SCORE, LIKELY_SCORE):
         runs = plain_runs(evidence, free & (scores >= least))
         paths += _trace(evidence, link(evidence, runs, motion), motion, free)
-    return [path for path in paths if not _was_deleted(evidence, path)], motion
+    return [path for path in paths if not _was_deleted(evidence, path)]
 
 
 def _with_camera(evidence: Evidence, usable: NDArray[np.bool_]) -> tuple[Evidence, Motion]:

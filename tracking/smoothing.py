@@ -15,18 +15,18 @@ from salv.tracking.motion import Motion
 # These were chosen together on the benchmark's eight clips; docs/benchmarks.md says how. Errors are in `units`.
 # People accept a proposal that is close enough, so that says less than a box that they drew.
 DRAWN_ERROR = 0.015
-ACCEPTED_ERROR = 0.08
+ACCEPTED_ERROR = 0.045
 LEAST_JITTER = 0.03
 # The size of the detector's offset for each state, and the frames over which it changes.
 OFFSET = np.array([0.07, 0.04, 0.1, 0.06])
-OFFSET_FRAMES = 6.0
+OFFSET_FRAMES = 12.0
 # A path may bend by this share of the clip's measured acceleration, and by a multiple of its own, over nearby frames.
 USUAL_BEND = 0.15
 OWN_BEND = 2.0
 BEND_FRAMES = 2.0
 FIRST_SLACK = 10.0
 BORDER_SLACK = 2.5
-OUTLIER_SIGMAS = 3.5
+OUTLIER_SIGMAS = 2.2
 _REFITS = 3
 
 

@@ -62,7 +62,7 @@ def _continued_ids(earlier: Boxes, later: Boxes) -> dict[int, int]:
 
 def _track_piece(detections: Sequence[Boxes], checks: Mapping[int, Check]) -> list[Boxes]:
     evidence = Evidence.gather(detections, checks)
-    paths, motion = find_paths(evidence)
+    paths = find_paths(evidence)
     if not paths:
         return [Boxes.of()] * len(detections)
 
@@ -70,7 +70,7 @@ def _track_piece(detections: Sequence[Boxes], checks: Mapping[int, Check]) -> li
     table = Boxes(
         np.concatenate([path.xyxyn for path in paths]).clip(0, 1),
         np.concatenate([_labels(evidence, path) for path in paths]),
-        believe(evidence, paths, motion),
+        believe(evidence, paths),
         np.concatenate([np.full(len(path.xyxyn), number) for number, path in enumerate(paths)]),
     )
     kept = np.flatnonzero((table.scores >= _LEAST_PROBABILITY) & (areas(table.xyxyn) > 0))
