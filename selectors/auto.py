@@ -1,15 +1,14 @@
 """Asking where the most fixing is expected.
 
-A checked frame mends the tracks around it, so this is max-DIAL with distance measured in expected fixing, not in
-frames: it takes the gap that holds the most, and the frame that halves it.
+A checked frame mends the tracks around it, and mends more the farther they were from a check. So this is max-DIAL with
+each gap's width multiplied by the fixing that it holds. It still takes a gap's middle: taking its most doubtful frame
+left wide stretches unmended, and cost more time than max-DIAL.
 """
 
-import heapq
-from itertools import count as counter
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from salv.core.boxes import Floats
 from salv.core.frames import Frame
 from salv.core.survey import Survey
 from salv.selectors.dial import farthest_frames, first_anchors
@@ -17,9 +16,7 @@ from salv.selectors.gaps import Gap, find_gaps
 from salv.selectors.interface import Look
 
 # Scores miss some trouble altogether, so every frame counts for this share of the mean.
-EVEN_SHARE = 0.1
-# Below 1, a few very doubtful frames don't draw a whole round to themselves.
-POWER = 1.0
+_EVEN_SHARE = 0.1
 # In footage too long to track whole, the detector alone is asked about this many frames for each one wanted.
 _LOOKS_A_PICK = 8
 _MOST_LOOKS = 1000
@@ -35,36 +32,19 @@ class MostFixing:
             frames = [Frame(gap.clip, number) for gap in gaps for number in gap.numbers]
         else:
             frames = farthest_frames(gaps, min(_LOOKS_A_PICK * count, _MOST_LOOKS))
-        fixing = _Fixing(survey, {f: seen.doubt.seconds for f, seen in look(frames, tracked=survey.is_short).items()})
-        arrival = counter()
-        heap = [(-fixing.within(gap), next(arrival), gap) for gap in gaps]
-        heapq.heapify(heap)
-        while heap and len(chosen) < count:
-            gap = heapq.heappop(heap)[-1]
-            chosen.append(Frame(gap.clip, fixing.middle(gap)))
-            for part in gap.split(chosen[-1].number):
-                heapq.heappush(heap, (-fixing.within(part), next(arrival), part))
-        return chosen
+        seconds = {frame: seen.doubt.seconds for frame, seen in look(frames, tracked=survey.is_short).items()}
+        return chosen + farthest_frames(gaps, count - len(chosen), _fixing_in_gaps(survey, seconds))
 
 
-class _Fixing:
-    """Running totals of the expected fixing along each clip. Frames that were not looked at take their neighbours'."""
-
-    def __init__(self, survey: Survey, seconds: dict[Frame, float]) -> None:
-        usual = float(np.mean(list(seconds.values()) or [0])) or 1.0
-        marks: dict[str, dict[int, float]] = {clip: {} for clip in survey.clips}
-        for frame, own in sorted(seconds.items()):
-            marks[frame.media][frame.number] = own
-        self._totals: dict[str, Floats] = {}
-        for clip, length in survey.clips.items():
-            known = marks[clip] or {0: usual}
-            density = (np.interp(np.arange(length), list(known), list(known.values())) / usual + EVEN_SHARE) ** POWER
-            self._totals[clip] = np.concatenate([[0], density.cumsum()])
-
-    def within(self, gap: Gap) -> float:
-        totals = self._totals[gap.clip]
-        return float(totals[gap.right] - totals[gap.left + 1])
-
-    def middle(self, gap: Gap) -> int:
-        totals = self._totals[gap.clip]
-        return int(np.searchsorted(totals, totals[gap.left + 1] + self.within(gap) / 2)) - 1
+def _fixing_in_gaps(survey: Survey, seconds: Mapping[Frame, float]) -> Callable[[Gap], float]:
+    """Frames that were not looked at are taken to be like their neighbours."""
+    usual = float(np.mean(list(seconds.values()) or [0])) or 1.0
+    marks: dict[str, dict[int, float]] = {clip: {} for clip in survey.clips}
+    for frame, own in sorted(seconds.items()):
+        marks[frame.media][frame.number] = own
+    totals = {}
+    for clip, length in survey.clips.items():
+        known = marks[clip] or {0: usual}
+        density = np.interp(np.arange(length), list(known), list(known.values())) / usual + _EVEN_SHARE
+        totals[clip] = np.concatenate([[0], density.cumsum()])
+    return lambda gap: float(totals[gap.clip][gap.right] - totals[gap.clip][gap.left + 1])

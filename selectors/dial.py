@@ -1,6 +1,7 @@
 """Selection by distance from the anchors (DIAL), after Muntaner Whitley's thesis (2023)."""
 
 import heapq
+from collections.abc import Callable
 from itertools import count as counter
 from itertools import islice
 
@@ -40,9 +41,9 @@ def first_anchors(survey: Survey, count: int) -> list[Frame]:
     return farthest_frames(untouched, min(count, max(round(count * share), 2 * len(untouched))))
 
 
-def farthest_frames(gaps: list[Gap], count: int) -> list[Frame]:
+def farthest_frames(gaps: list[Gap], count: int, weight: Callable[[Gap], float] = lambda gap: 1) -> list[Frame]:
     arrival = counter()
-    heap = [(-_reach(gap), gap.left, next(arrival), gap) for gap in gaps]
+    heap = [(-_reach(gap) * weight(gap), gap.left, next(arrival), gap) for gap in gaps]
     heapq.heapify(heap)
     chosen: list[Frame] = []
     while heap and len(chosen) < count:
@@ -50,7 +51,7 @@ def farthest_frames(gaps: list[Gap], count: int) -> list[Frame]:
         number = 0 if gap.left < 0 else gap.right - 1 if gap.right == gap.clip_length else gap.middle
         chosen.append(Frame(gap.clip, number))
         for part in gap.split(number):
-            heapq.heappush(heap, (-_reach(part), part.left, next(arrival), part))
+            heapq.heappush(heap, (-_reach(part) * weight(part), part.left, next(arrival), part))
     return chosen
 
 
