@@ -40,13 +40,15 @@ class Check:
 
     It holds for `labels` only, and not inside the `unknown` regions (shaped like `Boxes.xyxyn`).
     Within those limits, whatever has no box is background. A box that the person left as proposed is only good
-    enough, not exact; where that is known, `untouched` has a flag for each box.
+    enough, not exact; where that is known, `untouched` has a flag for each box, and `removed` holds the
+    proposals that they did not keep.
     """
 
     boxes: Boxes
     labels: frozenset[str]
     unknown: Floats = field(default_factory=corners)
     untouched: NDArray[np.bool_] | None = None
+    removed: Boxes = field(default_factory=Boxes.of)
 
     @property
     def drawn(self) -> NDArray[np.bool_]:

@@ -68,6 +68,12 @@ def test_what_a_person_deleted_stays_deleted():
     assert follows(frames, walker, range(17))
 
 
+def test_a_deleted_proposal_stays_deleted_once_the_detector_has_learnt_only_that_frame():
+    seen = sightings(41, lambda frame: [(walker(frame), "a", 0.8)] * (abs(frame - 20) > 1))
+    deleted = Check(Boxes.of(), LABELS, removed=Boxes.of([walker(20)], ["a"], [0.8]))
+    assert ids(track(seen, {20: deleted})) == set() != ids(track(seen, {20: check()}))
+
+
 def test_a_frame_that_was_not_checked_for_a_label_deletes_nothing_of_it():
     seen = sightings(17, lambda frame: [(walker(frame), "b", 0.5)])
     frames = track(seen, {n: check(labels=frozenset("a")) for n in (0, 8, 16)})

@@ -24,7 +24,8 @@ class Evidence:
 
     `states` holds each box's centre and the logarithms of its sides, which is the form in which it moves.
     `walls` lists for each label the frames checked for it: a track can't pass one without a box there.
-    `rejected` holds, by checked frame, the detections of things that the person did not box.
+    `rejected` holds, by checked frame, the detections and proposals of things that the person did not box. A
+    detector that has learnt from that frame no longer sees them there, but may on the next.
     `shake` is the camera's on each frame, which has been taken out of `states`.
     """
 
@@ -45,9 +46,8 @@ class Evidence:
         for frame, boxes in enumerate(detections):
             if frame in checks:
                 parts.append((frame, checks[frame].boxes, True))
+                rejected[frame] = _turned_down(Boxes.join([boxes, checks[frame].removed]), checks[frame])
                 judged = np.isin(boxes.labels, list(checks[frame].labels))
-                overlaps = iou(boxes.xyxyn, np.vstack([checks[frame].boxes.xyxyn, checks[frame].unknown]))
-                rejected[frame] = boxes[judged & (overlaps.max(1, initial=0) < _ANOTHER_OBJECT_IOU)]
                 boxes = boxes[~judged | _in_unknown(boxes, checks[frame])]
             parts.append((frame, boxes, False))
         counts = [len(boxes) for _, boxes, _ in parts]
@@ -76,6 +76,11 @@ class Evidence:
         walls, frame = self.walls[self.boxes.labels[row]], self.frames[row]
         before, after = np.searchsorted(walls, frame), np.searchsorted(walls, frame, "right")
         return int(walls[before - 1]) if before else -1, int(walls[after]) if after < len(walls) else self.length
+
+
+def _turned_down(boxes: Boxes, check: Check) -> Boxes:
+    overlaps = iou(boxes.xyxyn, np.vstack([check.boxes.xyxyn, check.unknown]))
+    return boxes[np.isin(boxes.labels, list(check.labels)) & (overlaps.max(1, initial=0) < _ANOTHER_OBJECT_IOU)]
 
 
 def _in_unknown(boxes: Boxes, check: Check) -> NDArray[np.bool_]:

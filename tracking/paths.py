@@ -71,12 +71,12 @@ def _flow_of(evidence: Evidence, runs: Sequence[Rows]) -> Flow:
 
 
 def _was_deleted(evidence: Evidence, path: Path) -> bool:
-    """Tell whether a track that nobody has boxed runs into a checked frame where its detection was turned down."""
+    """Tell whether a track that nobody has boxed runs into a checked frame where it was turned down."""
     if evidence.checked[path.rows].any():
         return False
-    for wall, row in ((path.first - 1, path.rows[0]), (path.first + len(path.xyxyn), path.rows[-1])):
+    for wall, end in ((path.first - 1, 0), (path.first + len(path.xyxyn), -1)):
         if rejected := evidence.rejected.get(wall):
-            overlaps = iou(evidence.boxes.xyxyn[[row]], rejected.xyxyn[rejected.scores >= LIKELY_SCORE])
+            overlaps = iou(path.xyxyn[[end]].clip(0, 1), rejected.xyxyn[rejected.scores >= LIKELY_SCORE])
             if overlaps.max(initial=0) >= PLAIN_IOU:
                 return True
     return False

@@ -26,7 +26,7 @@ from salv.workflows.preview import write_preview
 from salv.workflows.quality import Quality
 
 VALIDATION_SHARE = 0.2
-_LONGEST_STEM = 60
+_LONGEST_STEM = 50
 
 
 @dataclass(frozen=True)

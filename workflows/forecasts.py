@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from salv.core.boxes import Boxes, corners, iou
+from salv.core.boxes import Boxes, iou
 from salv.core.files import write_atomically
 from salv.core.frames import Check, Errors, Frame, Sighting
 from salv.core.review import Review, review
@@ -85,12 +85,13 @@ class Forecasts:
         ]
 
     def marked(self, survey: Survey) -> Survey:
-        """Return the survey with each check saying which of its boxes are just as they were proposed."""
+        """Return the survey with each check saying what the person did to the proposals."""
         known, checks = self._read() if survey.checks else {}, dict(survey.checks)
         for frame, check in survey.checks.items():
             if forecast := known.get(frame.key):
-                overlaps = iou(check.boxes.xyxyn, corners(forecast.candidates["xyxyn"][: forecast.shown]))
-                checks[frame] = replace(check, untouched=overlaps.max(1, initial=0) >= _UNTOUCHED_IOU)
+                shown = Boxes.of(**forecast.candidates)[: forecast.shown]
+                kept = iou(check.boxes.xyxyn, shown.xyxyn) >= _UNTOUCHED_IOU
+                checks[frame] = replace(check, untouched=kept.any(1), removed=shown[~kept.any(0)])
         return replace(survey, checks=checks)
 
     def record(self, forecasts: Mapping[Frame, Forecast], checked: Set[Frame]) -> None:
