@@ -53,13 +53,25 @@ def find_paths(evidence: Evidence) -> list[Path]:
 
 
 def _with_camera(evidence: Evidence, usable: NDArray[np.bool_]) -> tuple[Evidence, Motion]:
-    """What the camera does shows in the plain runs, and knowing it makes more runs plain."""
-    known, runs = evidence, plain_runs(evidence, usable)
+    """What the camera does shows in the plain runs, and knowing it makes more runs plain.
+
+    A camera that travels breaks runs just where it does the most, so then whole tracks have the last word.
+    """
+
+    def knowing(runs: Sequence[Rows]) -> Evidence:
+        steadied = evidence.steadied(measure_shake(evidence, runs))
+        return replace(steadied, flow=_flow_of(steadied, runs))
+
+    runs = plain_runs(evidence, usable)
     for _ in range(CAMERA_PASSES):
-        known = evidence.steadied(measure_shake(evidence, runs))
-        known = replace(known, flow=_flow_of(known, runs))
+        known = knowing(runs)
         if not (known.shake.any() or known.flow):
             break
+        runs = plain_runs(known, usable)
+    if known.flow:
+        tracks = link(known, runs, Motion.measure(known, runs))
+        breaks = (np.flatnonzero(np.diff(known.frames[rows]) > 1) + 1 for rows in tracks)
+        known = knowing([run for rows, at in zip(tracks, breaks, strict=True) for run in np.split(rows, at)])
         runs = plain_runs(known, usable)
     return known, Motion.measure(known, runs)
 
