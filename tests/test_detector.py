@@ -19,7 +19,7 @@ from salv.detectors.candidates import Candidates
 from salv.detectors.checkpoints import open_checkpoint
 from salv.detectors.examples import Crop, Cropper
 from salv.detectors.inference import Detector
-from salv.detectors.loss import MaskedLoss
+from salv.detectors.loss import ACCEPTED_BOX_WEIGHT, MaskedLoss
 from salv.detectors.relabel import relabel
 from tests import scenes
 from tests.support import web_server
@@ -131,6 +131,20 @@ def test_a_new_label_starts_from_the_classes_that_fire_on_its_boxes(tmp_path, we
     vehicle, walker = network.model[-1].cv3[0][-1].weight
     shares = np.linalg.lstsq(rows.flatten(1).T, torch.stack([vehicle, walker]).flatten(1).T.detach())[0].T
     assert np.allclose(shares, [[0, 0.5, 0.5], [1, 0, 0]], atol=0.15)
+
+
+def test_an_accepted_box_pulls_less_on_the_edges_than_a_drawn_one(weights):
+    network = open_checkpoint(weights).train()
+    pixels, boxes = scenes.scene(2, ["car"])
+    outputs = network(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
+
+    def pulls(drawn):
+        xyxy = boxes.xyxyn * ((scenes.WIDTH, scenes.HEIGHT) * 2)
+        crop = Crop(pixels, xyxy, np.array([1]), np.ones(3, bool), corners(), np.array([drawn]))
+        gradients = torch.autograd.grad(MaskedLoss(network)(outputs, [crop]), [outputs["boxes"], outputs["scores"]])
+        return np.array([gradient.abs().sum() for gradient in gradients])
+
+    assert pulls(False) / pulls(True) == pytest.approx([ACCEPTED_BOX_WEIGHT, 1], rel=1e-3)
 
 
 def test_unknown_classes_and_regions_get_no_gradient(weights):

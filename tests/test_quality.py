@@ -97,6 +97,15 @@ def test_a_forecast_is_judged_by_the_check_as_it_is_now(tmp_path):
     assert forecasts.outcomes({frame: Check(Boxes.of(), LABELS)})[0].review.removed == 10
 
 
+def test_a_check_is_marked_with_what_the_person_kept_and_removed(tmp_path):
+    forecasts, frame = Forecasts(tmp_path / "f.json"), Frame("v", 3)
+    forecasts.record({frame: frame_with(np.array([0.9] * 3 + [0.1] * 7), np.ones(10, bool))[1].forecast}, set())
+    left = Boxes.of([PLACES[0], PLACES[1] + 0.01, PLACES[5]], ["a"] * 3)
+    check = forecasts.marked(Survey([], checks={frame: Check(left, LABELS)})).checks[frame]
+    assert check.drawn.tolist() == [False, True, True]
+    assert np.allclose(check.removed.xyxyn, PLACES[1:3])
+
+
 def test_every_frame_is_as_likely_to_be_audited():
     draws = [
         frame.number / length for length in range(500, 900) for frame in random_frames(Survey([], {"v": length}), 3)

@@ -155,6 +155,12 @@ def test_fast_motion_repeated_frames_and_changes_of_light_are_not_cuts():
     assert scene_starts([SCENERY[0]] * 9 + [SCENERY[1]] * 9) == [9]
 
 
+def test_a_cut_between_two_fast_cameras_is_found_by_its_colours():
+    views = np.random.default_rng(0).integers(40, 120, (2, 20, 12, 16, 3), np.uint8)
+    views[1, ..., 0] += 90
+    assert scene_starts(list(np.concatenate(views))) == [20]
+
+
 def test_a_track_keeps_its_id_from_one_piece_of_a_long_scene_to_the_next(monkeypatch):
     monkeypatch.setattr(tracker, "FRAMES_A_PIECE", 20)
     frames = track(sightings(70, lambda frame: [(walker(frame), "a", 0.9)]), {})

@@ -65,9 +65,8 @@ def export(host: Host, loop: Loop, footage: Footage, choices: Choices, progress:
 
         def save(item: tuple[Frame, Pixels]) -> tuple[Frame, Picture]:
             frame, pixels = item
-            name = (
-                splits[frame.media] + "/" + stems[frame.media] + f"_{frame.number:06d}" * (frame.media in survey.clips)
-            )
+            number = f"_{frame.number:06d}" if frame.media in survey.clips else ""
+            name = f"{splits[frame.media]}/{stems[frame.media]}{number}"
             (draft / "images" / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / f"images/{name}.jpg").write_bytes(encode_jpeg(pixels))
             own, (height, width) = kept[frame], pixels.shape[:2]

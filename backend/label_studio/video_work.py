@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,8 @@ class VideoWork:
         if not needs_tracks:
             self._try(task.task_id, track=False)
         elif prediction := self.prepare(task.task_id):
-            self._deliver(task.task_id, prediction)
+            with self._passing_over(task.task_id):
+                self._deliver(task.task_id, prediction)
 
     def _deliver(self, task_id: int, prediction: Json) -> None:
         api, revision = self._host.context.api, self._host.stamp().revision
@@ -98,18 +99,23 @@ class VideoWork:
             self._change(task_id, delivered=revision, asked=revision < self._host.stamp().revision)
 
     def _try(self, task_id: int, track: bool) -> bool:
-        with self._lock(task_id, "work"):
+        with self._lock(task_id, "work"), self._passing_over(task_id):
             task = self._row(task_id)
-            try:
-                task.media = task.media or self._fetch(task)
-                if track and task.revision < self._host.stamp().revision:
-                    self._track(task, task.media)
-            except SalvError as error:
-                log.warning("Project %d: %s", self._host.project.remote_id, error)
-                self._store.note(self._host.project.id, "media", str(error))
-                self._change(task_id, failed_at=time.time())
-                return False
-        return True
+            media = task.media or self._fetch(task)
+            if track and task.revision < self._host.stamp().revision:
+                self._track(task, media)
+            return True
+        return False
+
+    @contextmanager
+    def _passing_over(self, task_id: int) -> Iterator[None]:
+        """One video that fails is reported, and must not hold up the others."""
+        try:
+            yield
+        except SalvError as error:
+            log.warning("Project %d: %s", self._host.project.remote_id, error)
+            self._store.note(self._host.project.id, "media", str(error))
+            self._change(task_id, failed_at=time.time())
 
     def _fetch(self, task: VideoTask) -> str:
         context, project = self._host.context, self._host.project
@@ -127,7 +133,7 @@ class VideoWork:
         host, revision = self._host, self._host.stamp().revision
         editor = EditorFrames(host.context.videos.times(media), task.rate)
         length = len(editor.times) - 1
-        # Tracks are all that a video task can show, and another task's key frames are not this one's.
+        # With no checks: they would hold only a few objects of their frames, and belong to other tasks.
         proposer = host.loop.proposer(Survey(host.config.labels, {media: length}))
         proposals = proposer.propose([Frame(media, number) for number in range(length)])
         if proposer.detector.known_labels and not proposals:

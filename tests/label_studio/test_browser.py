@@ -20,7 +20,7 @@ def on_screen(page, frame):
 
 def test_the_whole_loop_in_a_browser(page, new_project, clip, tmp_path):
     project = new_project("Car", "drone")
-    project.connect()
+    project.connect("--selector", "max-dial")
     project.salv("import", clip)
 
     def truth(frame):

@@ -51,6 +51,32 @@ def test_several_people_get_every_frame_once_and_the_best_first(new_project, cli
     assert sorted(served) == sorted(frames_of(project.tasks())) == list(range(120))
 
 
+def test_audits_reach_the_annotator_and_the_project_ends_with_an_estimate_and_an_export(new_project, clip, tmp_path):
+    project = new_project("car")
+    project.connect()
+    project.salv("import", clip)
+
+    def check(count):
+        for _ in range(count):
+            task = project.next_task()
+            project.submit(task["id"], scenes.only(scenes.clip_frame(task["data"]["frame"])[1], "car"))
+
+    check(1)
+    project.salv("import", clip)
+    assert "No estimate yet" in project.salv("status")
+    check(4)
+    project.wait_for(model=1)
+    quality = eventually(lambda: (found := project.status()["quality"])["audited"] == 1 and found)
+    assert 0 < quality["low"] < quality["f1"] < quality["high"] <= 1
+    assert "from 1 audited frames" in project.salv("status")
+
+    project.salv("export", "--out", tmp_path / "out", "--every", 10)
+    entries = scenes.read_export(tmp_path / "out")
+    assert sum(entry["status"] == "checked" for entry in entries) == 5
+    assert {entry["source"] for entry in entries} == {clip.name}
+    assert all(scenes.agree(e["found"], scenes.only(scenes.clip_frame(e["frame"])[1], "car")) for e in entries)
+
+
 def test_a_corrected_class_reaches_the_annotator_along_its_track(new_project, clip):
     project = new_project("car", "truck")
     project.connect()
@@ -128,7 +154,7 @@ def test_a_server_that_ignores_the_order_gets_a_sorted_view(new_project, clip, b
     monkeypatch.setattr(ordering, "SAMPLING", "Sequential sampling")
     settings = load_settings(**{name.removeprefix("SALV_").lower(): str(v) for name, v in backend.settings.items()})
     said = []
-    for change in plan_connect(Context(settings), project.id, backend.url, None, dry_run=False):
+    for change in plan_connect(Context(settings), project.id, backend.url, "max-dial", dry_run=False):
         change.apply()
         said.append(change.description)
     assert "Label Tasks As Displayed" in said[-1]
