@@ -78,7 +78,8 @@ def _with_camera(evidence: Evidence, usable: NDArray[np.bool_]) -> tuple[Evidenc
 
 def _flow_of(evidence: Evidence, runs: Sequence[Rows]) -> Flow:
     pairs = np.concatenate([np.zeros((0, 2), int), *(np.column_stack([run[:-1], run[1:]]) for run in runs)])
-    earlier, later = evidence.states[pairs[~at_border(evidence.boxes.xyxyn).any(1)[pairs].any(1)].T]
+    whole = ~at_border(evidence.boxes.xyxyn[pairs.ravel()]).reshape(-1, 4).any(1)
+    earlier, later = evidence.states[pairs[whole].T]
     return Flow.fit(earlier, later, units(earlier))
 
 

@@ -33,7 +33,7 @@ def measure_shake(evidence: Evidence, runs: Sequence[Rows]) -> Floats:
 
 def _along(jolts: Floats, variances: Floats, places: Rows, length: int) -> Floats:
     def by_frame(values: Floats) -> Floats:
-        return np.bincount(places, values, length - 2)
+        return np.bincount(places, values, length - 2).astype(float)
 
     shake = np.zeros(length)
 

@@ -91,7 +91,7 @@ class Forecasts:
             if forecast := known.get(frame.key):
                 shown = Boxes.of(**forecast.candidates)[: forecast.shown]
                 kept = iou(check.boxes.xyxyn, shown.xyxyn) >= _UNTOUCHED_IOU
-                checks[frame] = replace(check, untouched=kept.any(1), removed=shown[~kept.any(0)])
+                checks[frame] = replace(check, untouched=kept.sum(1) > 0, removed=shown[kept.sum(0) == 0])
         return replace(survey, checks=checks)
 
     def record(self, forecasts: Mapping[Frame, Forecast], checked: Set[Frame]) -> None:
