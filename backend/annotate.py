@@ -14,8 +14,9 @@ from pydantic import BaseModel
 from salv.backend.files_host import FilesHost
 from salv.backend.settings import Settings
 from salv.backend.sources import Clip, open_source
+from salv.core.costs import Costs
 from salv.core.errors import SalvError
-from salv.core.files import write_atomically
+from salv.core.files import digest, write_atomically
 from salv.core.labels import MAX_LABELS, Label, fold
 from salv.core.progress import Progress
 from salv.selectors.catalogue import selector_named
@@ -35,8 +36,16 @@ class Round(BaseModel):
     format: Literal[1] = 1
     source: str
     labels: str
+    footage: str
     tracking: bool
+    costs: Costs
     checked: bool
+    preview: bool
+
+    @classmethod
+    def read(cls, out: Path) -> "Round | None":
+        record = out / WORKSPACE / _ROUND_FILE
+        return cls.model_validate_json(record.read_bytes()) if record.exists() else None
 
 
 @dataclass(frozen=True)
@@ -65,9 +74,18 @@ def annotate(
             f"--checked names {checked}, which this run would overwrite. "
             "Save the frames that you checked, and only those, under another name."
         )
-    given = Round(source=source.absolute().as_uri(), labels=labels, tracking=wishes.tracking, checked=bool(checked))
+    given = Round(
+        source=source.absolute().as_uri(),
+        labels=labels,
+        footage=digest(list(frames.names)),
+        tracking=wishes.tracking,
+        costs=settings.policy.costs,
+        checked=bool(checked),
+        preview=wishes.preview,
+    )
+    last, preview = Round.read(out), out / "preview.mp4"
     survey, copy = host.survey(), checked.read_bytes() if checked else b""
-    with _working(settings, host, out, wishes.tracking, progress) as loop:
+    with _working(settings, host, out, given, progress) as loop:
         # Without --checked nothing was withdrawn: the last round's model goes on serving.
         if checked and loop.is_behind(survey):
             loop.learn()
@@ -84,8 +102,12 @@ def annotate(
         *quality.describe(),
     ]
     if wishes.preview and isinstance(frames, Clip):
-        _preview(frames, host, out / "preview.mp4", progress)
-        report.append(f"{out / 'preview.mp4'}: the video with its boxes.")
+        _preview(frames, host, preview, progress)
+        report.append(f"{preview}: the video with its boxes.")
+    elif last and last.preview and source.resolve() != preview.resolve():
+        preview.unlink(missing_ok=True)
+    if last and last.checked and last.footage == given.footage and not checked:
+        report.append("The last round had --checked, and this one has not: pass it again to get those frames back.")
     known = loop.proposer(survey).detector.known_labels
     if unknown := [label.name for label in survey.labels if label.name not in known]:
         report.append(f"The model does not know {', '.join(unknown)} yet. Check some frames and pass --checked.")
@@ -94,33 +116,43 @@ def annotate(
 
 def export_folder(settings: Settings, folder: Path, choices: Choices, progress: Progress) -> list[str]:
     """Export what the last round in an output folder left."""
-    record = folder / WORKSPACE / _ROUND_FILE
-    if not record.exists():
-        raise SalvError(
-            f"{folder} holds no finished round. Name the --out folder of `salv annotate`, or run that again."
-        )
-    last = Round.model_validate_json(record.read_bytes())
-    frames = open_source(Path(url2pathname(urlsplit(last.source).path)))
-    host = FilesHost(
-        frames, parse_labels(last.labels), record.with_name(_CHECKED_COPY) if last.checked else None, folder
-    )
+    last, again = Round.read(folder), f"Run `salv annotate` again with --out {folder}."
+    if last is None:
+        raise SalvError(f"{folder} holds no finished round. Name the --out folder of `salv annotate`.")
+    source = Path(url2pathname(urlsplit(last.source).path))
+    if not source.exists():
+        raise SalvError(f"{source} has been moved or deleted. {again}")
+    frames = open_source(source)
+    if digest(list(frames.names)) != last.footage:
+        raise SalvError(f"{source} has changed since the last round, so its boxes may not fit. {again}")
+    checked = folder / WORKSPACE / _CHECKED_COPY if last.checked else None
+    host = FilesHost(frames, parse_labels(last.labels), checked, folder)
     times = dict.fromkeys(frames.clips, frames.video.times) if isinstance(frames, Clip) else {}
-    with _working(settings, host, folder, last.tracking, progress) as loop:
+    with _working(settings, host, folder, last, progress) as loop:
         return export(host, loop, Footage(frames.names, times.__getitem__), choices, progress)
 
 
 @contextmanager
-def _working(settings: Settings, host: FilesHost, out: Path, tracking: bool, progress: Progress) -> Iterator[Loop]:
+def _working(settings: Settings, host: FilesHost, out: Path, given: Round, progress: Progress) -> Iterator[Loop]:
     base = Base(settings.home, settings.weights, settings.classifier_weights)
     try:
         with FileLock(out / WORKSPACE / ".lock", blocking=False):
-            yield Loop(host, out / WORKSPACE, base, replace(settings.policy, tracking=tracking), progress)
+            yield Loop(
+                host,
+                out / WORKSPACE,
+                base,
+                replace(settings.policy, tracking=given.tracking, costs=given.costs),
+                progress,
+            )
     except Timeout as error:
         raise SalvError(f"Another salv command is working in {out}.") from error
 
 
 def _preview(clip: Clip, host: FilesHost, path: Path, progress: Progress) -> None:
-    labelled = {f: Labelled(p.boxes, p.proposed, p.checked) for f, p in zip(clip.frames, host.pictures, strict=True)}
+    labelled = {
+        f: Labelled(p.boxes, p.proposed, "checked" if p.checked else "proposed")
+        for f, p in zip(clip.frames, host.pictures, strict=True)
+    }
     write_preview(path, labelled, host.read, clip.video.times, progress)
 
 

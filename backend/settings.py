@@ -82,4 +82,7 @@ def load_settings(**options: Any) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         cause = "it must be an address such as http://localhost:8080" if "url" in first["type"] else first["msg"]
-        raise SalvError(f"The setting {str(first['loc'][0]).upper()} is not valid: {cause}.") from None
+        cause = "it must be yes or no" if "bool" in first["type"] else cause
+        name = str(first["loc"][0]).upper()
+        prefix = "" if name.startswith("LABEL_STUDIO") else "SALV_"
+        raise SalvError(f"The setting {prefix}{name} is not valid: {cause}.") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from salv.backend.home import project_folder, service_is_running
+from salv.backend.home import inherited_weights, project_folder, service_is_running
 from salv.backend.label_studio.editor_frames import rate_mismatch
 from salv.backend.settings import Settings
 from salv.backend.store.database import Store
@@ -56,6 +56,7 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
         **{state: states[state] for state in ("checked", "skipped", "open")},
         "queued": queued,
         "model": version.number if version else 0,
+        "inherited": inherited_weights(settings.home, project.id).exists(),
         "trained_on": len(version.training.checks) if version else 0,
         "known_labels": project.known_labels,
         "quality": quality and quality.model_dump(),
@@ -81,13 +82,15 @@ def describe(status: dict[str, Any]) -> Iterator[str]:
         yield "No projects yet. Add one with `salv connect label-studio --project ID`."
     for project in status["projects"]:
         yield f"\nProject {project['project']}: {project['title']}{'' if project['active'] else ' (disconnected)'}"
-        yield "  Tasks:   {checked} checked, {skipped} skipped, {open} open".format(**project)
+        done = "submitted" if project["video_tasks"] else "checked"
+        yield "  Tasks:   {checked} {done}, {skipped} skipped, {open} open".format(**project, done=done)
         if project["clips"]:
             yield "  Videos:  {clips}, with {clip_frames} frames".format(**project)
         if project["selector"]:
             where = ", in the tab 'SALV queue' only" if project["order_by_view"] else ""
             yield f"  Queue:   {project['queued']} tasks by {project['selector']}{where}"
-        model = "{model}, trained on {trained_on} frames".format(**project) if project["model"] else "the base weights"
+        start = "another project's model" if project["inherited"] else "the base weights"
+        model = "{model}, trained on {trained_on} frames".format(**project) if project["model"] else start
         yield f"  Model:   {model}"
         if project["known_labels"] is not None:
             yield f"  Knows:   {', '.join(project['known_labels']) or 'none of the labels, until frames are checked'}"

@@ -68,7 +68,8 @@ def test_the_preview_keeps_time_and_shows_the_boxes(run, clip):
 
 
 def test_fewer_frames_can_be_chosen_and_nothing_is_overwritten(run, local_settings, tmp_path):
-    run_salv(local_settings, "export", run, "--out", tmp_path / "a", "--every", 50)
+    run_salv(local_settings, "export", run, "--out", tmp_path / "a", "--every", 50, "--remove-seconds", 3600)
+    assert all(entry["boxes"] == 2 for entry in scenes.read_export(tmp_path / "a"))
     assert [entry["frame"] for entry in scenes.read_export(tmp_path / "a")] == sorted({*CHECKED, 50, 100})
     run_salv(local_settings, "export", run, "--out", tmp_path / "b", "--checked-only")
     assert "exists already" in run_salv(local_settings, "export", run, "--out", tmp_path / "b", succeeds=False)
@@ -95,12 +96,19 @@ def test_a_frame_checked_for_some_labels_gets_proposals_for_the_others(local_set
     assert len({entry["file"].casefold() for entry in entries.values()}) == 3
     assert {entry["split"] for entry in entries.values()} == {"train", "val"}
 
+    (tmp_path / "photos/a/=1.JPG").write_bytes(encode_jpeg(scenes.scene(9)[0]))
+    assert "has changed" in run_salv(
+        local_settings, "export", tmp_path / "run", "--out", tmp_path / "x", succeeds=False
+    )
+
 
 @given(st.lists(st.integers(1, 5000), min_size=2, max_size=30))
 def test_two_clips_or_more_fill_both_splits(sizes):
-    splits = split_by_media({str(place): size for place, size in enumerate(sizes)})
+    named = {str(place): size for place, size in enumerate(sizes)}
+    assert split_by_media(named, {"1": 3})["1"] == "train"
+    splits = split_by_media(named, {})
     assert 0 < sum(size for place, size in enumerate(sizes) if splits[str(place)] == "val") <= sum(sizes) / 2
 
 
 def test_a_fifth_of_loose_images_is_for_validation():
-    assert list(split_by_media(dict.fromkeys(map(str, range(100)), 1)).values()).count("val") == 20
+    assert list(split_by_media(dict.fromkeys(map(str, range(100)), 1), {}).values()).count("val") == 20

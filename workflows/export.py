@@ -51,14 +51,19 @@ def export(host: Host, loop: Loop, footage: Footage, choices: Choices, progress:
     out = choices.out
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise SalvError(f"{out} exists already. Name a new folder with --out.")
+    if not next(folder for folder in out.absolute().parents if folder.exists()).is_dir():
+        raise SalvError(f"{out} can't be made, since part of its path is a file.")
     survey, version = host.survey(), loop.versions.current()
     frames = [*(Frame(clip, n) for clip, length in survey.clips.items() for n in range(length)), *survey.images]
     labelled = final_labels(survey, loop.proposer(survey), footage.submitted, frames, choices.checked_only)
     kept = {f: own for f, own in labelled.items() if f.number % choices.every == 0 or f in survey.checks}
     if not kept:
-        raise SalvError("There is nothing to export: no frame is checked for every label, and all over.")
+        raise SalvError("There is nothing to export: no frame is fully checked.")
     stems = _stems({frame.media: footage.names[frame.media] for frame in kept})
-    splits = split_by_media(Counter(frame.media for frame in kept))
+    # From the whole project, so that exports with other choices agree.
+    splits = split_by_media(Counter(f.media for f in frames), Counter(f.media for f in survey.checks))
+    if not any(splits[frame.media] == "train" for frame in kept):
+        splits = dict.fromkeys(splits, "train")
     labels = [label.name for label in survey.labels]
 
     with building(out.absolute()) as draft:
@@ -71,7 +76,7 @@ def export(host: Host, loop: Loop, footage: Footage, choices: Choices, progress:
             (draft / f"images/{name}.jpg").write_bytes(encode_jpeg(pixels))
             own, (height, width) = kept[frame], pixels.shape[:2]
             write_labels(draft / f"labels/{name}.txt", labels, own.boxes)
-            return frame, Picture(f"images/{name}.jpg", width, height, own.boxes, own.checked, own.proposed)
+            return frame, Picture(f"images/{name}.jpg", width, height, own.boxes, own.status == "checked", own.proposed)
 
         written = {}
         for frame, picture in map_ahead(save, host.read(list(kept)), threads=2):
@@ -100,28 +105,35 @@ def export(host: Host, loop: Loop, footage: Footage, choices: Choices, progress:
             shown = {frame: own for frame, own in labelled.items() if frame.media == clip}
             write_preview(draft / f"previews/{stems[clip]}.mp4", shown, host.read, footage.times(clip), progress)
 
-    checked = sum(picture.checked for picture in pictures.values())
-    report = [f"{out / 'data.yaml'}: {len(pictures)} images; {checked} are checked, and the rest hold proposals."]
+    statuses = Counter(kept[frame].status for frame in pictures)
+    report = [f"{out / 'data.yaml'}: {', '.join(f'{count} {status}' for status, count in sorted(statuses.items()))}."]
+    if absent := set(labels).difference(*(picture.boxes.labels.tolist() for picture in pictures.values())):
+        report.append(f"No box has the label {', '.join(sorted(absent))}.")
     if not has_validation:
-        report.append("One clip can't be split without leaking its frames, so val is the training set itself.")
-    if partly := sum(frame not in labelled for frame in survey.checks):
-        report.append(f"{partly} frames were left out, since they are checked only for some labels or regions.")
+        report.append("There is no other clip or image to validate on, so val is the training set itself.")
+    if partly := sum(frame not in labelled for frame in {*survey.checks, *footage.submitted}):
+        report.append(f"Left out, as only submitted or partly checked: {partly}.")
     unproposed = 0 if choices.checked_only else sum(survey.is_open(f) and f not in labelled for f in frames)
     if unread := len(kept) - len(pictures) + unproposed:
-        report.append(f"{unread} frames were left out, since they can't be read.")
-    report.append(f"{out / 'model'}: model {version.number}." if version else "No model has been trained yet.")
+        report.append(f"Left out, as unreadable: {unread}.")
+    report.append(f"{out / 'model'}: model {version.number}." if version else "This project has trained no model yet.")
     return report
 
 
-def split_by_media(sizes: Mapping[str, int]) -> dict[str, str]:
-    """Put whole clips, and loose images, aside for validation for as long as that brings its share nearer the aim."""
+def split_by_media(sizes: Mapping[str, int], checked: Mapping[str, int]) -> dict[str, str]:
+    """Put whole clips, and loose images, aside for validation for as long as that brings its share nearer the aim.
+
+    The one with the most `checked` frames is always for training.
+    """
+    others = sorted(sizes, key=digest)
+    others.remove(max(others, key=lambda media: (checked.get(media, 0), sizes[media])))
     wanted, held = VALIDATION_SHARE * sum(sizes.values()), set()
-    for media in sorted(sizes, key=digest):
+    for media in others:
         if sizes[media] < 2 * wanted:
             held.add(media)
             wanted -= sizes[media]
-    if not held and len(sizes) > 1:
-        held.add(min(sizes, key=sizes.__getitem__))
+    if others and not held:
+        held.add(min(others, key=sizes.__getitem__))
     return {media: "val" if media in held else "train" for media in sizes}
 
 
@@ -142,14 +154,8 @@ def _entry(
         "split": split,
         "source": footage.names[frame.media],
         "frame": frame.number if frame.media in survey.clips else None,
-        "status": _status(frame, own, survey, footage),
+        "status": own.status,
         "boxes": len(own.boxes),
         "proposed_boxes": int(own.proposed.sum()),
         **({"checked_for": sorted(check.labels), "unknown_regions": check.unknown.tolist()} if check else {}),
     }
-
-
-def _status(frame: Frame, own: Labelled, survey: Survey, footage: Footage) -> str:
-    if frame in survey.checks:
-        return "checked" if own.checked else "partly checked"
-    return "submitted" if frame in footage.submitted else "proposed"

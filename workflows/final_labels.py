@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,11 @@ from salv.workflows.proposer import Proposer
 
 @dataclass(frozen=True)
 class Labelled:
-    """A frame is `checked` only if it is for every label and everywhere. `proposed` holds one flag a box."""
+    """A frame is "checked" only if it is for every label and everywhere. `proposed` holds one flag a box."""
 
     boxes: Boxes
     proposed: NDArray[np.bool_]
-    checked: bool
+    status: Literal["checked", "partly checked", "submitted", "proposed"]
 
 
 def final_labels(
@@ -41,7 +42,7 @@ def final_labels(
     if needing and (unknown := sorted(names - proposer.detector.known_labels)):
         raise SalvError(
             f"The model does not know {', '.join(unknown)}, so those would be missing from every unchecked frame. "
-            "Check some frames and train first, or use --checked-only."
+            "Check some frames and train first."
         )
     # Checked frames are proposed too, for their track ids.
     unsettled = [frame for frame in wanted if frame not in submitted]
@@ -62,5 +63,9 @@ def final_labels(
             taken = iou(more.xyxyn, own.xyxyn).max(1, initial=0) >= SAME_OBJECT_IOU
             more = more[~np.isin(more.labels, list(check.labels)) & ~taken]
         own, more = (boxes[np.isin(boxes.labels, list(names))] for boxes in (own, more))
-        found[frame] = Labelled(Boxes.join([own, more]), np.arange(len(own) + len(more)) >= len(own), is_whole(frame))
+        boxes, proposed = Boxes.join([own, more]), np.arange(len(own) + len(more)) >= len(own)
+        if check:
+            found[frame] = Labelled(boxes, proposed, "checked" if is_whole(frame) else "partly checked")
+        else:
+            found[frame] = Labelled(boxes, proposed, "submitted" if frame in submitted else "proposed")
     return found

@@ -55,6 +55,7 @@ def _draw(pixels: Pixels, labelled: Labelled, number: int) -> Image.Image:
     font = _font(10 * unit + 2)
 
     def caption(corner: tuple[float, float], text: str, ground: tuple[int, ...]) -> None:
+        corner = max(0, min(corner[0], picture.width - pen.textbbox((0, 0), text, font)[2])), corner[1]
         pen.rectangle(pen.textbbox(corner, text, font), ground)
         pen.text(corner, text, "black", font)
 
@@ -62,8 +63,8 @@ def _draw(pixels: Pixels, labelled: Labelled, number: int) -> Image.Image:
         left, top, right, bottom = np.array(xyxyn) * np.tile(picture.size, 2)
         colour = tuple(round(255 * part) for part in colorsys.hsv_to_rgb(track * _HUE_STEP % 1, 0.7, 1))
         pen.rectangle((left, top, right, bottom), outline=colour, width=2 * unit)
-        caption((max(left, 0), max(top - 12 * unit - 2, 0)), f"{label} {track or ''}".strip(), colour)
-    caption((2, 0), f"{number} {'checked' if labelled.checked else 'proposed'}", (255, 255, 255))
+        caption((max(left, 0), max(top - 12 * unit - 2, 0)), f"{track or ''} {label}".strip(), colour)
+    caption((2, 0), f"{number} {labelled.status}", (255, 255, 255))
     return picture
 
 

@@ -39,7 +39,9 @@ class Quality(BaseModel, frozen=True):
 
     def describe(self) -> list[str]:
         if not self.audited and self.state != "done":
-            return ["No estimate yet: it needs audits, which the selector auto draws after the first round."]
+            return [
+                "No estimate yet: no audit has been checked. From the second round, auto makes every fifth frame one."
+            ]
         found = (
             f"Unchecked frames have an estimated F1 of {self.f1:.3f} ({self.low:.3f} to {self.high:.3f}), precision "
             f"{self.precision:.3f} and recall {self.recall:.3f}, from {self.audited} audited frames."

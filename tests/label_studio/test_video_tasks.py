@@ -76,6 +76,7 @@ def test_tracks_arrive_in_the_background_and_a_persons_key_frames_teach_the_next
     heir = new_project("drone")
     assert "no trained model" in heir.connect("--from-project", 9999, succeeds=False)
     heir.connect("--from-project", project.id)
+    assert "another project's model" in heir.salv("status")
     heir.salv("import", clip)
     assert [part["value"]["rectanglelabels"] for part in heir.next_task()["predictions"][0]["result"]] == [["drone"]]
 
