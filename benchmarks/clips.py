@@ -8,7 +8,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +45,7 @@ class LabelledClip:
     labels: list[str]
     truth: list[Check]
     read: Reader
+    video: Path | None = None
 
     @property
     def length(self) -> int:
@@ -72,7 +73,7 @@ def find_clips(folder: Path) -> Iterator[LabelledClip]:
         labels, video = (folder / "labels.txt").read_text().splitlines(), Video(folder / "video.mp4")
         rows = [*_mot_rows(folder / "gt.txt", lambda row: labels[int(row[7]) - 1])]
         rows += _mot_rows(folder / "ignore.txt", lambda row: None) if (folder / "ignore.txt").exists() else []
-        yield _clip(folder.name, labels, rows, video.length, video.read)
+        yield replace(_clip(folder.name, labels, rows, video.length, video.read), video=video.path)
     elif (folder / "gt/gt.txt").exists():
         rows = [*_mot_rows(folder / "gt/gt.txt", _mot_label)]
         yield _clip(folder.name, ["person"], [row for row in rows if row[2] != ""], *_images(folder / "img1"))

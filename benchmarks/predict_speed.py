@@ -23,7 +23,8 @@ def main() -> None:
     options = parser.parse_args()
     if not (options.clip.exists() and options.weights.exists()):
         sys.exit(f"Skipped: this needs {options.clip} and {options.weights}. Name others with --clip and --weights.")
-    [clip], video = find_clips(options.clip), options.clip / "video.mp4"
+    [clip] = find_clips(options.clip)
+    video = clip.video or sys.exit(f"{options.clip} has no video.mp4.")
     stock_environment = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
 
     with tempfile.TemporaryDirectory() as folder:

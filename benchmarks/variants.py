@@ -32,6 +32,10 @@ def every(first: int, last: int = _LAST_SPACING) -> Callable[[int], list[int]]:
     return lambda length: sorted({max(2, math.ceil(length / spacing)) for spacing in spacings})
 
 
+def scaled(factor: float) -> Callable[[int], list[int]]:
+    return lambda length: usual_totals(round(factor * length))
+
+
 def _unpinned(seen: Sequence[Sighting], checks: Mapping[int, Check], threshold: float, ids_used: int) -> list[Sighting]:
     found = track(seen, {}, threshold, ids_used)
     return [replace(own, boxes=checks[n].boxes) if n in checks else own for n, own in enumerate(found)]
@@ -40,6 +44,12 @@ def _unpinned(seen: Sequence[Sighting], checks: Mapping[int, Check], threshold: 
 DEFAULT = "default"
 STUDIES: dict[str, dict[str, Variant]] = {
     "headline": {DEFAULT: Variant(), "max-dial": Variant("max-dial")},
+    # One run is too noisy to tell these two apart, so each gets rounds of five sizes.
+    "auto": {
+        f"{name}, rounds times {factor}": Variant(name, Policy(audits=True), scaled(factor))
+        for factor in (0.7, 0.85, 1, 1.15, 1.3)
+        for name in ("auto", "max-dial")
+    },
     "schedules": {
         "every 20th, no rounds": Variant("max-dial", THESIS, every(20, 20)),
         "every 80th, then min-dial": Variant("min-dial", THESIS, every(80)),

@@ -19,6 +19,7 @@ from salv.core.streams import map_ahead
 from salv.detectors.devices import accelerator
 from salv.detectors.examples import Crop, Cropper, Example
 from salv.detectors.loss import MaskedLoss
+from salv.detectors.memory import Memory
 
 LEARNING_RATE = 2e-4
 UNTRAINED_HEAD_LEARNING_RATE = 4e-3
@@ -32,6 +33,8 @@ PIXELS_A_STEP = 400_000
 GPU_BATCH_FACTOR = 4
 # Up to this many fresh frames get `STEPS`; more get more, by the square root.
 FRAMES_IN_A_ROUND = 40
+# A label that only some frames were checked for is in only some crops, and needs more of them.
+_UNEVEN_LABELS_FACTOR = 2
 _WARM_UP_SHARE = 0.08
 
 
@@ -39,6 +42,7 @@ def fine_tune(network: DetectionModel, cropper: Cropper, examples: Sequence[Exam
     device = accelerator() or "cpu"
     on_resnet = isinstance(network.model[0], TorchVision)
     steps = round(STEPS * math.sqrt(max(1, sum(example.fresh for example in examples) / FRAMES_IN_A_ROUND)))
+    steps *= 1 if len({example.check.labels for example in examples}) == 1 else _UNEVEN_LABELS_FACTOR
     batch_size = max(3, round(PIXELS_A_STEP / (cropper.width * cropper.height)))
     batch_size *= 1 if device == "cpu" else GPU_BATCH_FACTOR
 
@@ -63,6 +67,7 @@ def fine_tune(network: DetectionModel, cropper: Cropper, examples: Sequence[Exam
     optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), weight_decay=5e-4, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate_at(step / steps))
     criterion = MaskedLoss(network)
+    memory = Memory(network, examples)
 
     with _batch_norm_folded(network):
         for step, crops in enumerate(map_ahead(batch, range(steps), threads=1 if device == "cpu" else 4)):
@@ -70,6 +75,7 @@ def fine_tune(network: DetectionModel, cropper: Cropper, examples: Sequence[Exam
             with torch.autocast(device, torch.bfloat16, enabled=_has_fast_bf16(device)):
                 outputs = network(pixels.permute(0, 3, 1, 2) / 255)
             loss = criterion({**outputs, **{key: outputs[key].float() for key in ("boxes", "scores")}}, crops)
+            loss = loss + memory.loss(pixels.permute(0, 3, 1, 2), outputs["scores"].float(), crops)
             if not loss.isfinite():
                 raise SalvError("Training diverged: its loss is not a number. The previous model stays.")
             loss.backward()

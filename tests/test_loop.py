@@ -56,6 +56,16 @@ def test_a_label_added_part_way_is_not_taught_as_background(tmp_path, base):
     assert sum("drone" in seen.boxes.labels for seen in early.values()) >= 9
 
 
+def test_a_label_that_no_checked_frame_shows_is_not_forgotten(tmp_path, base):
+    host = MemoryHost("drone")
+    loop = Loop(host, tmp_path, base, Policy())
+    host.check(host.images[:5])
+    host.labels.append(Label("car"))
+    loop.learn()
+    loop.publish(selector_named("max-dial"), 8)
+    assert host.right_share() >= 0.75
+
+
 def test_versions_follow_checks_edits_and_withdrawals(tmp_path, base, monkeypatch):
     jobs, run_job = [], loop_module.run_job
     monkeypatch.setattr(loop_module, "run_job", lambda job, progress: jobs.append(job) or run_job(job, progress))

@@ -23,7 +23,7 @@ _PRIOR_MISTAKES = 1.0
 _LEAST_BUNCHING = 1.5
 # The ratio changes from one model to the next by about this much, as a logarithm.
 _DRIFT = 0.25
-# Mistakes a frame fall about as this power of the number of checked frames (docs/benchmarks.md).
+# Mistakes a frame fall about as this power of the number of checked frames: 0.3 to 1 on the benchmark's clips.
 _LEARNING_POWER = 0.6
 _DRAWS = 4000
 _TAIL = 0.05
@@ -59,7 +59,8 @@ def estimate(survey: Survey, sample: Sequence[Sighting], outcomes: Sequence[Outc
     closing = sum(audit.forecast.reason == "closing audit" for audit in audits)
     sure = np.quantile(overall, _TAIL) >= policy.target_f1
     done = not survey.open_count or (sure and closing >= CLOSING_AUDITS)
-    frames, seconds = _work_left(survey, checked, np.median([right, false, missed], axis=1), policy)
+    caution = float(np.quantile(false + missed, 1 - _TAIL) / max(np.median(false + missed), 1e-9))
+    frames, seconds = _work_left(survey, checked, np.median([right, false, missed], axis=1), caution, policy)
     return Quality(
         f1=_rounded(f1),
         low=round(float(low), 4),
@@ -86,14 +87,17 @@ def _ratios(found: Floats, expected: Floats, weights: Floats, random: np.random.
     return random.gamma(shape, 1 / rate, _DRAWS)
 
 
-def _work_left(survey: Survey, checked: int, counts: Floats, policy: Policy) -> tuple[int, float]:
-    """Return the frames, and seconds, until the target is likely met and a closing round has confirmed it."""
+def _work_left(survey: Survey, checked: int, counts: Floats, caution: float, policy: Policy) -> tuple[int, float]:
+    """Return the frames, and seconds, until the target is surely met and a closing round has confirmed it.
+
+    `caution` is how many times the likely mistakes can't be ruled out. Later audits narrow that.
+    """
     (right, false, missed), costs, total = counts, policy.costs, survey.open_count
     if not total:
         return 0, 0
     more = np.unique(np.geomspace(1, total + 1, 400).round()) - 1
     easier = (1 + more / max(len(survey.checks), 1)) ** -_LEARNING_POWER
-    mistakes = (false + missed) * easier * (1 - more / total)
+    mistakes = (false + missed) * easier * caution ** np.sqrt(easier) * (1 - more / total)
     met = _share(2 * (checked + right + missed) - mistakes, mistakes) >= policy.target_f1
     frames = min(total, int(more[met.argmax()]) + CLOSING_AUDITS)
     steps = np.linspace(0, frames, 50)

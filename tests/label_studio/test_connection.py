@@ -77,7 +77,7 @@ def test_the_guards_on_local_addresses_are_named(new_project, studio_folder):
 @pytest.mark.parametrize("step", [None, "media", "backend", "prediction", "webhook", "queue"])
 def test_doctor_names_the_step_that_fails(new_project, admin, image_server, step):
     """label-studio issue 6825."""
-    project = new_project("car", "Lorry")
+    project = new_project("car", "Wagon")
     # The command may fetch from this name, but the service may not.
     unlisted = image_server.replace("127.0.0.1", "localhost")
     locations = {"media": "/data/local-files/?d=none/a.jpg", "prediction": f"http://{unlisted}/0.jpg"}
@@ -92,6 +92,6 @@ def test_doctor_names_the_step_that_fails(new_project, admin, image_server, step
     if step == "queue":
         admin("PATCH", project.path, {"sampling": "Uniform sampling"})
     said = project.salv("doctor", succeeds=step is None, SALV_ALLOWED_HOSTS=f"{image_server},{unlisted}")
-    remedies = {None: "no class for Lorry", "media": "LOCAL_FILES_SERVING_ENABLED", "prediction": "SALV_ALLOWED_HOSTS"}
+    remedies = {None: "no class for Wagon", "media": "LOCAL_FILES_SERVING_ENABLED", "prediction": "SALV_ALLOWED_HOSTS"}
     assert remedies.get(step, "salv connect") in said
     assert [line.split()[1] for line in said.splitlines() if line.startswith("FAILED")] == ([step] if step else [])
