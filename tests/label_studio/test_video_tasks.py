@@ -9,7 +9,7 @@ from salv.core.boxes import Boxes
 from salv.tracking.keyframes import boxes_on
 from tests import scenes
 from tests.label_studio.browser import drag, open_queue
-from tests.label_studio.studio import video_config_of
+from tests.label_studio.studio import boxes_of, video_config_of
 from tests.support import eventually
 
 # The clip has 120 frames at 15 a second, and the editor counts 24 unless told otherwise.
@@ -73,12 +73,12 @@ def test_tracks_arrive_in_the_background_and_a_persons_key_frames_teach_the_next
     for entry in entries:
         assert scenes.agree(entry["found"], scenes.only(scenes.clip_frame(entry["frame"])[1], "car", "drone"))
 
-    heir = new_project("drone")
+    heir = new_project("car", "drone")
     assert "no trained model" in heir.connect("--from-project", 9999, succeeds=False)
     heir.connect("--from-project", project.id)
     assert "another project's model" in heir.salv("status")
     heir.salv("import", clip)
-    assert [part["value"]["rectanglelabels"] for part in heir.next_task()["predictions"][0]["result"]] == [["drone"]]
+    assert scenes.agree(boxes_of(heir.next_task()["predictions"][0]["result"]), truth(1, "car", "drone"))
 
 
 def test_a_slow_video_holds_no_request_and_its_tracks_come_later(new_project, clip, image_server, slow_files):
