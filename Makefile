@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LABEL_STUDIO_VERSION := 1.23.2
 LABEL_STUDIO := .venv-label-studio/installed-$(LABEL_STUDIO_VERSION)
-PACKAGES := backend core corpus detectors selectors tracking workflows
+PACKAGES := backend classifiers core corpus detectors runtime selectors tracking workflows
 # A strict editable install links each file, so it is repeated when a folder gains or loses one.
 FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
 

@@ -12,8 +12,11 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from salv.backend.files_host import FilesHost
+from salv.backend.home import WORKSPACE
 from salv.backend.settings import Settings
+from salv.backend.slips import describe_slips, write_slips
 from salv.backend.sources import Clip, open_source
+from salv.classifiers.card import Card
 from salv.core.costs import Costs
 from salv.core.errors import SalvError
 from salv.core.files import digest, write_atomically
@@ -26,7 +29,6 @@ from salv.workflows.final_labels import Labelled
 from salv.workflows.loop import Loop
 from salv.workflows.preview import write_preview
 
-WORKSPACE = ".salv"
 _ROUND_FILE, _CHECKED_COPY = "round.json", "checked.json"
 
 
@@ -91,6 +93,7 @@ def annotate(
             loop.learn()
         quality = loop.publish(selector, wishes.count)
         quality.write(out)
+        slips = write_slips(out)
         write_atomically(loop.folder / _CHECKED_COPY, copy)
         write_atomically(loop.folder / _ROUND_FILE, given.model_dump_json().encode())
 
@@ -101,6 +104,10 @@ def annotate(
         f"{out / 'next.txt'}: {len(host.queue)} frames to check next.",
         *quality.describe(),
     ]
+    if card := version and Card.read(version.model.folder):
+        report.append(f"Classes: {card.summary.describe()}")
+    lines = describe_slips(slips, str(out / "slips.json"))
+    report += [f"{'' if place else 'Slips:':<7}{line}" for place, line in enumerate(lines)]
     if wishes.preview and isinstance(frames, Clip):
         _preview(frames, host, preview, progress)
         report.append(f"{preview}: the video with its boxes.")

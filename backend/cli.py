@@ -15,7 +15,7 @@ from salv.backend import DEFAULT_PORT, DEFAULT_URL
 from salv.core.errors import SalvError
 
 if TYPE_CHECKING:
-    from salv.backend.label_studio.connection import Change
+    from salv.backend.label_studio.changes import Change
     from salv.backend.settings import Settings
 
 app = typer.Typer(
@@ -28,7 +28,7 @@ app = typer.Typer(
 _SETTINGS = {
     "home": "Where SALV keeps its store, videos and models. (SALV_HOME)",
     "weights": "An Ultralytics detection checkpoint; yolo11n.pt by default. (SALV_WEIGHTS)",
-    "classifier_weights": "A file of ResNet18 weights, for use with no network. (SALV_CLASSIFIER_WEIGHTS)",
+    "classifier_weights": "The classifier's ImageNet ResNet18, for use with no network. (SALV_CLASSIFIER_WEIGHTS)",
     "password": "What callers of the service must give. (SALV_PASSWORD)",
     "database_url": "The store; SQLite in the home folder by default. (SALV_DATABASE_URL)",
     "allowed_hosts": "Private hosts that images may come from, with commas between. (SALV_ALLOWED_HOSTS)",
@@ -106,13 +106,19 @@ def connect(
     from_project: Annotated[
         int | None, typer.Option(min=1, max=2**62, help="Start from this project's model, not the base weights.")
     ] = None,
+    suggest_classes: Annotated[
+        bool,
+        typer.Option(
+            "--suggest-classes", help="Add a tag to the labelling config, so that a drawn box gets its class."
+        ),
+    ] = False,
     dry_run: DryRun = False,
 ) -> None:
     """Register SALV, its webhook and its queue on a project. Safe to repeat."""
     from salv.backend.context import Context
     from salv.backend.label_studio.connection import plan_connect
 
-    _carry_out(plan_connect(Context(settings), project, url, selector, dry_run, from_project), dry_run)
+    _carry_out(plan_connect(Context(settings), project, url, selector, dry_run, from_project, suggest_classes), dry_run)
 
 
 @command("disconnect", "label-studio --project 1")
@@ -216,11 +222,24 @@ def status(
     project: Annotated[int | None, typer.Option(help="Only this project.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show each project's tasks, queue, model, estimated quality, running jobs and problems."""
+    """Show each project's tasks, queue, model, estimated quality, suspected slips, running jobs and problems."""
     from salv.backend.status import describe, gather_status
 
     found = gather_status(settings, project)
     _say([json.dumps(found, indent=2)] if as_json else describe(found))
+
+
+@command("dismiss", "3fa91c --project 1", ["home", "database_url"])
+def dismiss(
+    settings: "Settings",
+    ids: Annotated[list[str], typer.Argument(help="As `salv status` or `salv annotate` lists them.")],
+    project: Annotated[int | None, typer.Option(min=1, max=2**62, help="A Label Studio project.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Or the --out folder of `salv annotate`.")] = None,
+) -> None:
+    """Say that suspected slips are right as they are, so that they are not listed again."""
+    from salv.backend.slips import dismiss_slips
+
+    _say(dismiss_slips(settings, ids, project, out))
 
 
 @command("doctor", "--project 1")

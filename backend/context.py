@@ -24,7 +24,11 @@ class Context:
 
     def base_of(self, project_id: int) -> Base:
         path = inherited_weights(self.settings.home, project_id)
-        return _inherited(self.settings.home, path, path.stat().st_mtime_ns) if path.exists() else self.base
+        return (
+            _inherited(self.settings.home, path, path.stat().st_mtime_ns, self.settings.classifier_weights)
+            if path.exists()
+            else self.base
+        )
 
     @property
     def has_api(self) -> bool:
@@ -40,7 +44,7 @@ class Context:
 
 
 @lru_cache(maxsize=256)
-def _inherited(home: Path, path: Path, modified: int) -> Base:
-    base = Base(home, path, None)
+def _inherited(home: Path, path: Path, modified: int, resnet: Path | None) -> Base:
+    base = Base(home, path, resnet)
     base.weights.fingerprint  # noqa: B018 - found now, so that /setup sees the change
     return base

@@ -38,6 +38,9 @@ class FilesHost:
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]:
         return self._source.read(frames)
 
+    def links(self, frames: Sequence[Frame]) -> dict[Frame, str]:
+        return {frame: self._source.file_name(frame) for frame in frames}
+
     def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
         source, queue = self._source, list(reasons)
         proposals = propose(source.frames)

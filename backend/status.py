@@ -10,10 +10,13 @@ from sqlalchemy import func, select
 from salv.backend.home import inherited_weights, project_folder, service_is_running
 from salv.backend.label_studio.editor_frames import rate_mismatch
 from salv.backend.settings import Settings
+from salv.backend.slips import describe_slips
 from salv.backend.store.database import Store
 from salv.backend.store.tables import Clip, Project, Task, VideoTask
+from salv.classifiers.card import Card, Summary
 from salv.core.errors import SalvError
 from salv.workflows.quality import Quality
+from salv.workflows.slips import Slips
 from salv.workflows.versions import Versions
 
 # An image that failed is reported for this long, since nothing says when it has been mended.
@@ -43,6 +46,7 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
     mismatches = (rate_mismatch(task.task_id, task.rate, task.own_rate) for task in videos if task.own_rate)
     quality = Quality.read(project_folder(settings.home, project.id))
     version = Versions(project_folder(settings.home, project.id) / "models").current()
+    classifier = version and Card.read(version.model.folder)
     activities = store.activities(project.id).values()
     return {
         "project": project.remote_id,
@@ -59,6 +63,8 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
         "inherited": inherited_weights(settings.home, project.id).exists(),
         "trained_on": len(version.training.checks) if version else 0,
         "known_labels": project.known_labels,
+        "classifier": classifier and classifier.summary.model_dump(),
+        "slips": Slips(project_folder(settings.home, project.id)).documents(),
         "quality": quality and quality.model_dump(),
         "video_tasks": len(videos),
         "tracked_videos": sum(task.delivered > 0 for task in videos),
@@ -94,12 +100,16 @@ def describe(status: dict[str, Any]) -> Iterator[str]:
         yield f"  Model:   {model}"
         if project["known_labels"] is not None:
             yield f"  Knows:   {', '.join(project['known_labels']) or 'none of the labels, until frames are checked'}"
+        if project["classifier"]:
+            yield f"  Classes: {Summary(**project['classifier']).describe()}"
         if project["video_tasks"]:
             yield "  Tracked: {tracked_videos} of {video_tasks} videos".format(**project)
         if project["frame_rate_warning"]:
             yield f"  Note:    {project['frame_rate_warning']}"
         for place, line in enumerate(Quality(**project["quality"]).describe() if project["quality"] else []):
             yield f"  {'' if place else 'Quality:':<9}{line}"
+        for place, line in enumerate(describe_slips(project["slips"], "`salv status --json`")):
+            yield f"  {'' if place else 'Slips:':<9}{line}"
         for job in project["running"]:
             yield f"  Running: {job['kind']}" + (" ({stage}, {done} of {total})".format(**job) if job["stage"] else "")
         for kind, problem in project["problems"].items():

@@ -54,6 +54,9 @@ class Annotator:
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]:
         return ((self.frames[number], pixels) for number, pixels in self.clip.read(frame.number for frame in frames))
 
+    def links(self, frames: Sequence[Frame]) -> dict[Frame, str]:
+        return {frame: frame.key for frame in frames}
+
     def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
         self._queue = list(reasons)
         self._shown = {frame: sighting.boxes for frame, sighting in propose(self.frames).items()}

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from salv.core.classes import Chances, best
+
 Floats = NDArray[np.floating[Any]]
 
 
@@ -18,16 +20,19 @@ class Boxes:
 
     `xyxyn` holds left, top, right and bottom as shares of the upright frame's width and height.
     A person's box has score 1. Track ids count from 1 within a clip; 0 is no track.
+    `classes` holds `Chances` for each box; its label is the best of them.
     """
 
     xyxyn: Floats
     labels: NDArray[np.str_]
     scores: Floats
     tracks: NDArray[np.int_]
+    classes: NDArray[np.object_]
 
     def __post_init__(self) -> None:
-        if self.xyxyn.shape != (len(self.labels), 4) or not self.scores.shape == self.tracks.shape == self.labels.shape:
-            raise ValueError("every box needs four coordinates, a label, a score and a track")
+        shapes = {column.shape for column in (self.labels, self.scores, self.tracks, self.classes)}
+        if self.xyxyn.shape != (len(self.labels), 4) or len(shapes) > 1:
+            raise ValueError("every box needs four coordinates, a label, a score, a track and its classes")
         if not (np.isfinite(self.xyxyn).all() and np.isfinite(self.scores).all()):
             raise ValueError("coordinates and scores must be finite")
         if (self.xyxyn[:, 2:] < self.xyxyn[:, :2]).any():
@@ -35,11 +40,17 @@ class Boxes:
 
     @classmethod
     def of(
-        cls, xyxyn: ArrayLike = (), labels: ArrayLike = (), scores: ArrayLike | None = None, tracks: ArrayLike = 0
+        cls,
+        xyxyn: ArrayLike = (),
+        labels: ArrayLike = (),
+        scores: ArrayLike | None = None,
+        tracks: ArrayLike = 0,
+        classes: Sequence[Chances] | None = None,
     ) -> Boxes:
         names = np.asarray(labels, dtype=np.str_)
         weights = np.ones(len(names)) if scores is None else np.asarray(scores, dtype=float)
-        return cls(corners(xyxyn), names, weights, np.zeros(len(names), int) + np.asarray(tracks, int))
+        chances = np.array([{}] * len(names) if classes is None else classes, object)
+        return cls(corners(xyxyn), names, weights, np.zeros(len(names), int) + np.asarray(tracks, int), chances)
 
     @classmethod
     def join(cls, parts: Sequence[Boxes]) -> Boxes:
@@ -50,14 +61,22 @@ class Boxes:
         return len(self.labels)
 
     def __getitem__(self, chosen: NDArray[Any] | slice) -> Boxes:
-        return Boxes(self.xyxyn[chosen], self.labels[chosen], self.scores[chosen], self.tracks[chosen])
+        return Boxes(
+            self.xyxyn[chosen], self.labels[chosen], self.scores[chosen], self.tracks[chosen], self.classes[chosen]
+        )
+
+    def named(self, classes: Sequence[Chances]) -> Boxes:
+        """Give each box the best of its new classes. One that has none keeps its label."""
+        labels = [best(own) if own else label for own, label in zip(classes, self.labels.tolist(), strict=True)]
+        return Boxes.of(self.xyxyn, labels, self.scores, self.tracks, classes)
 
     def rows(self) -> Iterator[tuple[list[float], str, float]]:
         return zip(self.xyxyn.tolist(), self.labels.tolist(), self.scores.tolist(), strict=True)
 
     def as_lists(self) -> dict[str, Any]:
         """Return all but the tracks as JSON can hold it, and as `Boxes.of(**lists)` takes back."""
-        return {"xyxyn": self.xyxyn.tolist(), "labels": self.labels.tolist(), "scores": self.scores.tolist()}
+        lists = {"xyxyn": self.xyxyn.tolist(), "labels": self.labels.tolist(), "scores": self.scores.tolist()}
+        return lists | ({"classes": self.classes.tolist()} if any(self.classes) else {})
 
 
 def corners(xyxy: ArrayLike = ()) -> Floats:

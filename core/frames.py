@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,15 @@ class Check:
         """Differs when the person's boxes do, whatever their order."""
         rows = zip(self.boxes.xyxyn.round(5).tolist(), self.boxes.labels.tolist(), strict=True)
         return digest(sorted(rows), sorted(self.unknown.round(5).tolist()))
+
+
+@dataclass(frozen=True)
+class Example:
+    """A checked frame on disk. `fresh` examples are those that the last model has not learnt from."""
+
+    image: Path
+    check: Check
+    fresh: bool = True
 
 
 class Errors(NamedTuple):

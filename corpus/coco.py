@@ -114,7 +114,7 @@ def read_coco(path: Path) -> tuple[list[str], list[Entry]]:
 
 
 def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -> None:
-    """Mark each image as `checked` or not, and give each proposed box `proposed` and its `score`."""
+    """Mark each image as `checked` or not, and give each proposed box `proposed`, its `score` and its `classes`."""
     categories = {name: number for number, name in enumerate(labels, 1)}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
@@ -123,8 +123,8 @@ def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
         images.append({"id": number, "file_name": picture.file_name, **size, "checked": picture.checked})
         for crowd, boxes in enumerate((picture.boxes, picture.crowds)):
             flags = [False] * len(boxes) if crowd else picture.proposed.tolist()
-            for ((left, top, right, bottom), label, score), track, proposed in zip(
-                boxes.rows(), boxes.tracks.tolist(), flags, strict=True
+            for ((left, top, right, bottom), label, score), track, classes, proposed in zip(
+                boxes.rows(), boxes.tracks.tolist(), boxes.classes, flags, strict=True
             ):
                 width, height = (right - left) * picture.width, (bottom - top) * picture.height
                 bbox = left * picture.width, top * picture.height, width, height
@@ -139,6 +139,7 @@ def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
                         **({"track_id": track} if track else {}),
                         "proposed": proposed,
                         **({"score": round(score, 4)} if proposed else {}),
+                        **({"classes": classes} if classes else {}),
                     }
                 )
     coco = {

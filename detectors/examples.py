@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from salv.core.boxes import Floats, areas, centres, sides
-from salv.core.frames import Check, Pixels
+from salv.core.frames import Example, Pixels
 from salv.core.images import read_image, resize, upright_size
 from salv.detectors.model import PADDING_GREY
 
@@ -31,15 +30,6 @@ DRAWN_ODDS = 3
 # An object of which a crop shows less than this is neither object nor background.
 VISIBLE_SHARE = 0.4
 _FRAMES_IN_MEMORY = 256
-
-
-@dataclass(frozen=True)
-class Example:
-    """`fresh` examples are those that the starting model has not learnt from."""
-
-    image: Path
-    check: Check
-    fresh: bool = True
 
 
 @dataclass(frozen=True)

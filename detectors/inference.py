@@ -8,19 +8,23 @@ import cv2
 import numpy as np
 
 from salv.core.boxes import Boxes, Floats, areas, sides
+from salv.core.classes import likeliest
 from salv.core.frames import Frame, Pixels, Sighting
 from salv.core.images import thumbnail
 from salv.core.labels import Label
 from salv.core.streams import chunks, map_ahead
 from salv.detectors.audit import Audit
-from salv.detectors.engines import Engine, Shape, engine_for, quantised_engine_for
+from salv.detectors.engines import Engine, engine_for, quantised_engine_for
 from salv.detectors.model import Model
+from salv.runtime.networks import Shape
 
 LOWEST_SCORE = 0.05
 MAX_BOXES = 1000
 # Below Ultralytics' 0.7, since a model trained on few frames doubles its boxes more. Boxes of different labels
 # suppress each other too: an object has one label.
 SAME_OBJECT_IOU = 0.6
+# Below this a label's score is noise, which hundreds of labels would add up to an object.
+_LEAST_SHARE = 0.02
 _UNREACHABLE_LOGIT = 1e4
 _FRAMES_AN_AUDIT = 4
 _FRAMES_BETWEEN_AUDITS = 200
@@ -34,14 +38,16 @@ class Detector:
     def __init__(self, model: Model, labels: Sequence[Label]) -> None:
         self.model = model
         self._floors = np.full(len(model.card.classes), _UNREACHABLE_LOGIT, np.float32)
-        pairs = [(position, name) for name, own in model.card.positions_of(labels).items() for position in own]
-        self._positions = np.array([position for position, _ in pairs], int)
-        self._names = np.array([name for _, name in pairs], np.str_)
+        known = {name: own for name, own in model.card.positions_of(labels).items() if own}
+        self._names = list(known)
+        # A label's classes lie side by side, from its start on.
+        self._positions = np.array([position for own in known.values() for position in own], int)
+        self._starts = np.cumsum([0, *map(len, known.values())])[:-1]
         self._floors[self._positions] = math.log(LOWEST_SCORE / (1 - LOWEST_SCORE))
 
     @property
     def known_labels(self) -> set[str]:
-        return set(self._names.tolist())
+        return set(self._names)
 
     def detect(
         self, frames: Iterable[tuple[Frame, Pixels]], count: int = 1, one_size: bool = False
@@ -96,9 +102,14 @@ class Detector:
     def _suppress(self, xyxyn: Floats, logits: Floats) -> Boxes:
         if not len(self._positions):
             return Boxes.of()
-        logits = logits[:, self._positions].astype(float)
-        scores = 1 / (1 + np.exp(-logits.max(1))) * (areas(xyxyn) > 0)
-        xywh = np.hstack([xyxyn[:, :2], sides(xyxyn)])
-        kept = np.array(cv2.dnn.NMSBoxes(xywh.tolist(), scores.tolist(), LOWEST_SCORE, SAME_OBJECT_IOU), int)
+        scores = 1 / (1 + np.exp(-np.maximum.reduceat(logits[:, self._positions], self._starts, axis=1).astype(float)))
+        # Trained on few frames, a model shares an object's score out among the labels that it can't tell apart.
+        shares = np.where(scores >= _LEAST_SHARE, scores, 0)
+        totals = shares.sum(1).clip(max=1) if self.model.card.trained else scores.max(1)
+        xywh, totals = np.hstack([xyxyn[:, :2], sides(xyxyn)]), totals * (areas(xyxyn) > 0)
+        kept = np.array(cv2.dnn.NMSBoxes(xywh.tolist(), totals.tolist(), LOWEST_SCORE, SAME_OBJECT_IOU), int)
         kept = kept[:MAX_BOXES]
-        return Boxes.of(xyxyn[kept], self._names[logits.argmax(1)[kept]], scores[kept])
+        scores, classes = scores[kept], None
+        if len(self._names) > 1:
+            classes = [likeliest(zip(self._names, (own / own.sum()).tolist(), strict=True)) for own in scores]
+        return Boxes.of(xyxyn[kept], [self._names[best] for best in scores.argmax(1)], totals[kept], classes=classes)

@@ -1,19 +1,18 @@
-"""Building a model in a process of its own, so that the caller stays quick, small and alive."""
+"""What the worker process does for a detector. Torch is imported only there."""
 
-import json
-import pickle
-import subprocess
-import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from salv.core.errors import SalvError
+from salv.core.frames import Example
 from salv.core.labels import Label
 from salv.core.progress import Progress
-from salv.detectors.examples import Example
+from salv.detectors.engines import quantising_pays
+from salv.detectors.examples import Cropper
+from salv.detectors.model import Model
 from salv.detectors.weights import BaseWeights
+from salv.runtime.devices import cores
+from salv.runtime.worker import heavy_imports
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,32 @@ class Job:
     # An 8-bit copy takes some seconds to make, so it is for models that will see many frames.
     quantise: bool = True
 
+    def run(self, progress: Progress) -> None:
+        progress("Loading weights", 0, 1)
+        with heavy_imports():
+            import torch
+
+            from salv.detectors.checkpoints import open_checkpoint, stride_of
+            from salv.detectors.export import write_model, write_quantised
+            from salv.detectors.relabel import relabel
+            from salv.detectors.resnet import resnet_detector
+            from salv.detectors.training import fine_tune
+
+        torch.set_num_threads(cores())
+        base = resnet_detector(self.base.path) if self.base.is_resnet else open_checkpoint(self.base.path)
+        network = open_checkpoint(self.previous) if self.previous else base
+        progress("Loading weights", 1, 1)
+        if self.examples:
+            cropper = Cropper(self.examples, [label.name for label in self.labels], stride_of(network))
+            relabel(network, base, self.labels, self.examples, cropper.long_side)
+            network.args["imgsz"] = cropper.long_side
+            fine_tune(network, cropper, self.examples, progress)
+        progress("Compiling", 0, 1)
+        write_model(network, Model(self.folder), trained=bool(self.examples))
+        if self.quantise and quantising_pays():
+            write_quantised(Model(self.folder), self.examples)
+        progress("Compiling", 1, 1)
+
 
 @dataclass(frozen=True)
 class Handover:
@@ -36,32 +61,9 @@ class Handover:
     checkpoint: Path
     folder: Path
 
+    def run(self, progress: Progress) -> None:
+        progress("Exporting the model", 0, 1)
+        from salv.detectors.handover import hand_over
 
-def run_job(job: Job | Handover, progress: Progress) -> None:
-    # -P: a folder in the working directory must not shadow a module.
-    command = [sys.executable, "-P", "-m", "salv.detectors.worker"]
-    # In a session of its own it misses Ctrl-C, and ends with its parent instead of failing first.
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, start_new_session=True
-        ) as worker,
-    ):
-        assert worker.stdin and worker.stdout
-        try:
-            # Pickle is safe here: it passes down a private pipe, from parent to child.
-            pickle.dump(job, worker.stdin)
-            worker.stdin.flush()
-            for line in worker.stdout:
-                message = json.loads(line)
-                if "error" in message:
-                    raise SalvError(message["error"])
-                progress(*message["progress"])
-            worker.wait()
-        finally:
-            worker.kill()
-        if worker.returncode < 0:
-            raise SalvError(f"The training process was killed (signal {-worker.returncode}). Is memory short?")
-        if worker.returncode > 0:
-            log.seek(0)
-            raise SalvError(f"The training process failed:\n{log.read()[-2000:].decode(errors='replace')}")
+        hand_over(self.checkpoint, self.folder)
+        progress("Exporting the model", 1, 1)

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 from ultralytics.nn.tasks import DetectionModel
 
+from salv.core.frames import Example
 from salv.detectors.checkpoints import classes_of
-from salv.detectors.examples import Crop, Example
+from salv.detectors.examples import Crop
 
 
 class Memory:

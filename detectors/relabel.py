@@ -10,10 +10,10 @@ from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.ops import xywh2xyxy
 
 from salv.core.boxes import iou
+from salv.core.frames import Example
 from salv.core.images import read_image, resize
 from salv.core.labels import Label, classes_for
 from salv.detectors.checkpoints import classes_of, stride_of
-from salv.detectors.examples import Example
 from salv.detectors.model import PADDING_GREY
 
 _FRAMES_A_LABEL = 4

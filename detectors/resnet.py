@@ -2,15 +2,11 @@
 
 from pathlib import Path
 
-import safetensors.torch
 import torch
 from ultralytics.nn.tasks import DetectionModel
 
-from salv.core.errors import SalvError
 from salv.detectors.checkpoints import DEFAULT_LONG_SIDE
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
+from salv.runtime.resnet import IMAGENET_MEAN, IMAGENET_STD, open_resnet
 
 # Ultralytics' layer table: source, repeats, module, arguments. The neck is a plain feature pyramid, since
 # it has to be learnt from a handful of frames.
@@ -42,14 +38,9 @@ def resnet_detector(weights: Path) -> DetectionModel:
     network.names = {0: ""}
     stages = network.model[0].m
     names = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5, "layer3": 6, "layer4": 7}
-    try:
-        safe = weights.suffix.lower() == ".safetensors"
-        state = safetensors.torch.load_file(weights) if safe else torch.load(weights, "cpu", weights_only=True)
-        for name, position in names.items():
-            own = {key.split(".", 1)[1]: value for key, value in state.items() if key.startswith(f"{name}.")}
-            stages[position].load_state_dict(own)
-    except Exception as error:  # Unpickling a foreign file can raise nearly anything.
-        raise SalvError(f"{weights} can't be read as ResNet18 weights ({type(error).__name__}).") from error
+    resnet = open_resnet(weights)
+    for name, position in names.items():
+        stages[position].load_state_dict(resnet.get_submodule(name).state_dict())
     for module in stages.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.eps = 1e-5  # Ultralytics sets its own on every layer.

@@ -14,12 +14,13 @@ from ultralytics.nn.modules import Conv, TorchVision
 from ultralytics.nn.tasks import DetectionModel
 
 from salv.core.errors import SalvError
+from salv.core.frames import Example
 from salv.core.progress import Progress
 from salv.core.streams import map_ahead
-from salv.detectors.devices import accelerator
-from salv.detectors.examples import Crop, Cropper, Example
+from salv.detectors.examples import Crop, Cropper
 from salv.detectors.loss import MaskedLoss
 from salv.detectors.memory import Memory
+from salv.runtime.devices import accelerator
 
 LEARNING_RATE = 2e-4
 UNTRAINED_HEAD_LEARNING_RATE = 4e-3

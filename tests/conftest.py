@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from salv.core.progress import no_progress
+from salv.detectors.weights import find_resnet
 from salv.workflows.base_model import Base
 from tests import scenes
 
@@ -24,6 +25,18 @@ def base(local_settings, weights):
     found = Base(local_settings["SALV_HOME"], weights, None)
     found.model(no_progress)
     return found
+
+
+@pytest.fixture(scope="session")
+def resnet(local_settings):
+    return find_resnet(None, local_settings["SALV_HOME"] / "weights") or pytest.skip(
+        "needs ResNet18 from huggingface.co"
+    )
+
+
+@pytest.fixture(scope="session")
+def backbone(base, resnet):
+    return base.backbone(no_progress)
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,9 @@ import yaml
 
 from deploy.sample_clip import write_video
 from salv.core.boxes import Boxes, iou
-from salv.core.frames import Check
+from salv.core.frames import Check, Example
 from salv.core.images import encode_jpeg
-from salv.detectors.examples import Cropper, Example
+from salv.detectors.examples import Cropper
 
 WIDTH, HEIGHT = 320, 240
 KNOWN = ["person", "car", "truck"]

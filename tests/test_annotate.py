@@ -14,7 +14,6 @@ from salv.core.errors import SalvError
 from salv.core.images import encode_jpeg
 from salv.core.labels import Label
 from salv.corpus.coco import Picture, read_coco, write_coco
-from salv.detectors.weights import _fetch_resnet
 from tests import scenes
 from tests.support import run_salv
 
@@ -66,11 +65,7 @@ def test_two_rounds_on_a_video(tmp_path, local_settings, clip):
     assert YOLO(out / ".salv/models/1/weights.pt").names == dict(enumerate(LABELS))
 
 
-def test_without_yolo_weights_resnet_learns_from_the_first_frames(tmp_path, clip):
-    try:
-        resnet = _fetch_resnet(tmp_path, "")
-    except SalvError:
-        pytest.skip("needs ResNet18 from huggingface.co")
+def test_without_yolo_weights_resnet_learns_from_the_first_frames(tmp_path, clip, resnet):
     (tmp_path / "weights").mkdir()
     (tmp_path / "weights/yolo11n.pt.unavailable").touch()
     settings = {"SALV_HOME": tmp_path, "SALV_CLASSIFIER_WEIGHTS": resnet, "HF_HUB_OFFLINE": 1}

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from salv.core.boxes import Boxes, Floats, paired_iou
+from salv.core.classes import Chances
 
 # Interpolated boxes stay at least this close to those that they stand for.
 FAITHFUL_IOU = 0.9
@@ -22,6 +23,7 @@ class KeyTrack:
     xyxyn: Floats
     goes_on: NDArray[np.bool_]
     score: float = 1.0
+    classes: Chances = field(default_factory=dict)
 
     def at(self, frames: NDArray[np.int_]) -> tuple[NDArray[np.bool_], Floats]:
         """Return whether the box shows on each of the frames, and where it would be."""
@@ -33,17 +35,21 @@ class KeyTrack:
 def key_tracks(frames: Sequence[Boxes]) -> list[KeyTrack]:
     """Take the boxes of consecutive frames. A track whose label changes becomes one for each label."""
     rows = defaultdict(list)
+    classes: dict[int, Chances] = {}
     for number, boxes in enumerate(frames):
+        classes |= dict(zip(boxes.tracks.tolist(), boxes.classes, strict=True))
         for (xyxyn, label, score), track in zip(boxes.rows(), boxes.tracks.tolist(), strict=True):
             rows[track, label].append([number, *xyxyn, score])
     tracks = []
-    for (_, label), own in rows.items():
+    for (track, label), own in rows.items():
         table = np.array(own)
         numbers, xyxyn_of_rows = table[:, 0].astype(int), table[:, 1:5]
         runs = np.split(np.arange(len(table)), np.flatnonzero(np.diff(numbers) > 1) + 1)
         keys = np.concatenate([run[_keys(xyxyn_of_rows[run])] for run in runs])
         goes_on = ~np.isin(keys, [run[-1] for run in runs])
-        tracks.append(KeyTrack(label, numbers[keys], xyxyn_of_rows[keys], goes_on, float(table[:, 5].mean())))
+        tracks.append(
+            KeyTrack(label, numbers[keys], xyxyn_of_rows[keys], goes_on, float(table[:, 5].mean()), classes[track])
+        )
     return tracks
 
 

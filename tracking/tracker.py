@@ -5,8 +5,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from salv.core.boxes import Boxes, areas, match
+from salv.core.classes import Chances, best, pool
 from salv.core.frames import Check, Sighting
 from salv.tracking.belief import believe
 from salv.tracking.cuts import scene_starts
@@ -67,12 +69,10 @@ def _track_piece(detections: Sequence[Boxes], checks: Mapping[int, Check]) -> li
         return [Boxes.of()] * len(detections)
 
     frames = np.concatenate([path.frames for path in paths])
-    table = Boxes(
-        np.concatenate([path.xyxyn for path in paths]).clip(0, 1),
-        np.concatenate([_labels(evidence, path) for path in paths]),
-        believe(evidence, paths),
-        np.concatenate([np.full(len(path.xyxyn), number) for number, path in enumerate(paths)]),
-    )
+    labels, classes = zip(*(_named(evidence, path) for path in paths), strict=True)
+    numbers = np.repeat(np.arange(len(paths)), [len(path.xyxyn) for path in paths])
+    xyxyn = np.concatenate([path.xyxyn for path in paths]).clip(0, 1)
+    table = Boxes(xyxyn, np.concatenate(labels), believe(evidence, paths), numbers, np.array(classes, object)[numbers])
     kept = np.flatnonzero((table.scores >= _LEAST_PROBABILITY) & (areas(table.xyxyn) > 0))
     kept = kept[np.lexsort((-table.scores[kept], frames[kept]))]
     proposals = [table[rows] for rows in np.split(kept, np.searchsorted(frames[kept], range(1, len(detections))))]
@@ -86,11 +86,12 @@ def _track_piece(detections: Sequence[Boxes], checks: Mapping[int, Check]) -> li
     return proposals
 
 
-def _labels(evidence: Evidence, path: Path) -> np.ndarray:
-    """Give each frame the label of the track's nearest checked box; with none, the detections vote."""
+def _named(evidence: Evidence, path: Path) -> tuple[NDArray[np.str_], Chances]:
+    """Give each frame the label of the track's nearest checked box; with none, pool the detections' classes."""
     checked: Rows = path.rows[evidence.checked[path.rows]]
     if len(checked):
         frames = evidence.frames[checked]
-        return evidence.boxes.labels[checked[np.searchsorted((frames[1:] + frames[:-1]) / 2, path.frames)]]
-    names, votes = np.unique(evidence.boxes.labels[path.rows], return_inverse=True)
-    return np.full(len(path.xyxyn), names[np.bincount(votes, evidence.boxes.scores[path.rows]).argmax()])
+        return evidence.boxes.labels[checked[np.searchsorted((frames[1:] + frames[:-1]) / 2, path.frames)]], {}
+    boxes = evidence.boxes[path.rows]
+    chances = pool(boxes.classes.tolist(), (boxes.scores / boxes.scores.sum()).tolist())
+    return np.full(len(path.xyxyn), best(chances) if chances else boxes.labels[boxes.scores.argmax()]), chances

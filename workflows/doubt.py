@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from salv.core.classes import certainty
 from salv.core.costs import Costs
 from salv.core.frames import Errors, Sighting
 
@@ -18,4 +19,6 @@ def with_doubt(sighting: Sighting, costs: Costs) -> Sighting:
     false = float(((1 - sighting.boxes.scores) ** power).sum())
     missed = float((sighting.spare.scores**power).sum())
     missed += _LOOSE_SHARE * false + _UNSEEN_A_BOX * len(sighting.boxes) + _UNSEEN_A_FRAME
-    return replace(sighting, doubt=Errors(false, missed, costs.remove * false + costs.draw * missed))
+    misnamed = float(sighting.boxes.scores @ [1 - certainty(chances) for chances in sighting.boxes.classes])
+    seconds = costs.remove * false + costs.draw * missed + costs.relabel * misnamed
+    return replace(sighting, doubt=Errors(false + misnamed, missed + misnamed, seconds))

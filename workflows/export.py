@@ -18,7 +18,8 @@ from salv.core.streams import map_ahead
 from salv.core.survey import Survey
 from salv.corpus.coco import Picture, write_coco
 from salv.corpus.yolo import write_description, write_labels
-from salv.detectors.jobs import Handover, run_job
+from salv.detectors.jobs import Handover
+from salv.runtime.worker import run_job
 from salv.workflows.final_labels import Labelled, final_labels
 from salv.workflows.host import Host
 from salv.workflows.loop import Loop

@@ -47,7 +47,7 @@ def final_labels(
     # Checked frames are proposed too, for their track ids.
     unsettled = [frame for frame in wanted if frame not in submitted]
     tracked = {frame: seen.boxes for frame, seen in proposer.propose(unsettled).items()} if needing else {}
-    detected = proposer.look([frame for frame in needing if frame in survey.checks])
+    detected = proposer.propose_alone([frame for frame in needing if frame in survey.checks])
 
     found = {}
     for frame in wanted:

@@ -21,5 +21,8 @@ class Host(Protocol):
         A host that can carry on without a frame that it can't read leaves it out, and tells the user itself.
         """
 
+    def links(self, frames: Sequence[Frame]) -> Mapping[Frame, str]:
+        """Say where a person can open each of these checked frames."""
+
     def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
         """Ask people for these frames, best first, and show proposals on whichever frames need them."""

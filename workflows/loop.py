@@ -1,21 +1,24 @@
 """The loop: learn from what people checked, choose the next frames, and propose boxes for them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from salv.classifiers.card import Card
+from salv.classifiers.training import Job as ClassifierJob
 from salv.core.boxes import iou
 from salv.core.errors import SalvError
-from salv.core.frames import Frame
+from salv.core.frames import Example, Frame
 from salv.core.images import read_image
 from salv.core.labels import Label
 from salv.core.progress import Progress, no_progress
+from salv.core.slips import Slip
 from salv.core.survey import Survey
-from salv.detectors.examples import Example
 from salv.detectors.inference import Detector
-from salv.detectors.jobs import Job, run_job
+from salv.detectors.jobs import Job
 from salv.detectors.model import Model
+from salv.runtime.worker import run_job
 from salv.selectors.audits import audit_places, interleave, random_frames
 from salv.selectors.catalogue import ProjectSelector
 from salv.workflows.base_model import Base
@@ -23,9 +26,11 @@ from salv.workflows.estimate import estimate
 from salv.workflows.examples import gather_examples
 from salv.workflows.forecasts import Forecast, Forecasts, Reason
 from salv.workflows.host import Host
+from salv.workflows.misses import find_misses
 from salv.workflows.policy import Policy
 from salv.workflows.proposer import Proposer
 from salv.workflows.quality import Quality
+from salv.workflows.slips import Slips
 from salv.workflows.versions import Training, Versions
 
 # With more of its lessons changed or withdrawn than this, a model is better started afresh than corrected.
@@ -33,6 +38,8 @@ _OUTDATED_SHARE = 0.2
 _FRAMES_THAT_REPAY_QUANTISING = 700
 # Where there is too much to look at, this many random frames stand for the rest in the estimate.
 _SAMPLE_FRAMES = 60
+# At most this many checked frames are searched for missing boxes at a time.
+_FRAMES_EXAMINED = 100
 _SANITY_FRAMES = 8
 _SANITY_IOU = 0.3
 
@@ -47,6 +54,7 @@ class Loop:
         self._progress = progress
         self._policy = policy
         self._forecasts = Forecasts(folder / "forecasts.json")
+        self.slips = Slips(folder)
         self.versions = Versions(folder / "models")
 
     def is_behind(self, survey: Survey) -> bool:
@@ -79,11 +87,13 @@ class Loop:
             ):
                 previous = None
             learnt = previous.training if previous else None
-            examples = gather_examples(survey, learnt, self._host.read, self.folder / "checked", self._progress)
+            by_frame = gather_examples(survey, learnt, self._host.read, self.folder / "checked", self._progress)
+            examples = list(by_frame.values())
             if not any(len(example.check.boxes) for example in examples):
                 raise SalvError("Nothing to train on: the checked frames can't be read, or their boxes have no area.")
             number = self.versions.next_number()
             with self.versions.building(number) as draft:
+                disputes = self._train_classifier(draft, by_frame)
                 start = previous.model.checkpoint if previous else None
                 large = sum(survey.clips.values()) + len(survey.images) >= _FRAMES_THAT_REPAY_QUANTISING
                 run_job(Job(draft, base, start, survey.labels, examples, quantise=large), self._progress)
@@ -97,6 +107,27 @@ class Loop:
                 )
                 self.versions.record(draft, training)
             self.versions.switch(number)
+            self.slips.record_disputes(self._linked(disputes))
+
+    def _train_classifier(self, draft: Path, examples: Mapping[Frame, Example]) -> list[Slip]:
+        """With one label there is nothing to tell apart."""
+        shown = {label for example in examples.values() for label in example.check.boxes.labels.tolist()}
+        if len(shown) > 1 and (backbone := self._base.backbone(self._progress)):
+            run_job(ClassifierJob(draft, backbone, examples, self.folder / "descriptors.sqlite"), self._progress)
+        card = Card.read(draft)
+        return card.disputes if card else []
+
+    def look_for_misses(self, survey: Survey, proposer: Proposer) -> None:
+        """Only a model that has learnt from these people knows what they would box."""
+        self.slips.drop_mended(survey.checks)
+        if self._policy.tracking and proposer.detector.model.card.trained:
+            frames = [f for f in self.slips.unexamined(survey.checks) if f.media in survey.clips][:_FRAMES_EXAMINED]
+            found = self._linked(list(find_misses(frames, survey, proposer.detect)))
+            self.slips.record_misses(found, {frame: survey.checks[frame] for frame in frames})
+
+    def _linked(self, slips: Sequence[Slip]) -> list[Slip]:
+        links = self._host.links([slip.frame for slip in slips]) if slips else {}
+        return [slip.model_copy(update={"link": links[slip.frame]}) for slip in slips if slip.frame in links]
 
     def publish(self, selector: ProjectSelector, count: int) -> Quality:
         """Have the host ask for the next `count` frames, with the serving model's proposals."""
@@ -114,6 +145,7 @@ class Loop:
         }
         self._forecasts.record(forecasts, survey.checks.keys())
         quality.write(self.folder)
+        self.look_for_misses(survey, proposer)
         return quality
 
     def _choose(
@@ -134,10 +166,9 @@ class Loop:
 
     def proposer(self, survey: Survey) -> Proposer:
         outcomes = self._forecasts.outcomes(survey.checks) if survey.checks else []
-        cache = self.folder / "sightings.sqlite"
-        return Proposer(
-            self.model(), self._forecasts.marked(survey), outcomes, self._host.read, cache, self._policy, self._progress
-        )
+        model, cache = self.model(), self.folder / "sightings.sqlite"
+        classifier, marked = self._base.classifier_of(model), self._forecasts.marked(survey)
+        return Proposer(model, classifier, marked, outcomes, self._host.read, cache, self._policy, self._progress)
 
 
 def _has_boxes(survey: Survey) -> bool:

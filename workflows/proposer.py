@@ -1,12 +1,14 @@
 """Turning one model's detections into proposals."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 
-from salv.core.boxes import Boxes
+from salv.classifiers.inference import Classifier
+from salv.core.boxes import Boxes, Floats
+from salv.core.classes import Chances
 from salv.core.files import digest
 from salv.core.frames import Frame, FrameReader, Sighting
 from salv.core.progress import Progress
@@ -16,12 +18,16 @@ from salv.detectors.model import Model
 from salv.tracking.tracker import track
 from salv.workflows.doubt import with_doubt
 from salv.workflows.forecasts import Outcome
+from salv.workflows.naming import Namer
 from salv.workflows.policy import Policy
+from salv.workflows.recent import RecentFrames
 from salv.workflows.sightings import SightingCache
 from salv.workflows.stretches import stretches_around
 from salv.workflows.threshold import best_threshold
 
 _FRAMES_BETWEEN_SAVES = 200
+# Of the cached sightings.
+_FORMAT = 2
 NOTHING = Sighting(Boxes.of(), 0, 0)
 
 
@@ -31,6 +37,7 @@ class Proposer:
     def __init__(
         self,
         model: Model,
+        classifier: Classifier | None,
         survey: Survey,
         outcomes: Sequence[Outcome],
         read: FrameReader,
@@ -43,9 +50,12 @@ class Proposer:
         self.threshold = cache(partial(best_threshold, outcomes, policy.costs, trained=model.card.trained))
         self._survey = survey
         self._policy = policy
-        self._read = read
+        self._read = RecentFrames(read).read
+        self._namer = Namer(classifier, {label.name for label in labels}, self._read, progress)
         self._progress = progress
-        identity = digest(model.folder.name, model.card_file.stat().st_mtime_ns, [repr(label) for label in labels])
+        identity = digest(
+            _FORMAT, model.folder.name, model.card_file.stat().st_mtime_ns, [repr(label) for label in labels]
+        )
         self._cache = SightingCache(cache_file, identity)
         self._tracked: dict[tuple[Frame, Frame], dict[Frame, Sighting]] = {}
 
@@ -66,8 +76,21 @@ class Proposer:
         if not self.detector.known_labels:
             return dict.fromkeys(frames, with_doubt(NOTHING, self._policy.costs)) | proposals
         tracked = {frame for frame in frames if self._policy.tracking and frame.media in clips}
-        proposals |= self.look([frame for frame in frames if frame not in tracked and frame not in checks])
+        proposals |= self.propose_alone([frame for frame in frames if frame not in tracked and frame not in checks])
         return proposals | self._track(tracked)
+
+    def propose_alone(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
+        """Take each frame by itself, checked or not."""
+        return self._named(self.look(frames))
+
+    def suggest(self, frame: Frame, xyxyn: Floats) -> list[Chances]:
+        """Return the classes of boxes that a person drew, or none at all if the frame can't be read."""
+        for _, pixels in self._read([frame]):
+            return self._namer.suggest(pixels, xyxyn, self.detect([frame])[frame].boxes)
+        return []
+
+    def _named(self, sightings: Mapping[Frame, Sighting]) -> dict[Frame, Sighting]:
+        return {frame: with_doubt(seen, self._policy.costs) for frame, seen in self._namer.name(sightings).items()}
 
     def _track(self, frames: Set[Frame]) -> dict[Frame, Sighting]:
         stretches = {(stretch[0], stretch[-1]): stretch for stretch in stretches_around(frames, self._survey)}
@@ -75,7 +98,7 @@ class Proposer:
         seen = self.detect([frame for stretch in new.values() for frame in stretch])
         for done, (ends, stretch) in enumerate(new.items()):
             self._progress("Tracking", done, len(new))
-            self._tracked[ends] = dict(self._track_stretch(stretch, seen))
+            self._tracked[ends] = self._named(dict(self._track_stretch(stretch, seen)))
             self._progress("Tracking", done + 1, len(new))
         return {frame: found for ends in stretches for frame, found in self._tracked[ends].items() if frame in frames}
 
@@ -86,7 +109,7 @@ class Proposer:
             own_checks = {place: checks[frame] for place, frame in enumerate(run) if frame in checks}
             found = track([seen[frame] for frame in run], own_checks, self.threshold(tracked=True), ids_used)
             ids_used = max(int(sighting.boxes.tracks.max(initial=ids_used)) for sighting in found)
-            yield from zip(run, (with_doubt(sighting, self._policy.costs) for sighting in found), strict=True)
+            yield from zip(run, found, strict=True)
 
     def detect(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
         """Return all detections, weak ones included."""

@@ -30,7 +30,8 @@ class Control:
 class Config:
     """`image` is the name of the Image or Video tag, and `data_key` says where a task keeps its address.
 
-    `frame_rate` is a Video tag's, as written, and None for an Image.
+    `frame_rate` is a Video tag's, as written, and None for an Image. A config that `has_plain_boxes` lets a person
+    draw with Auto-Detect before choosing a label.
     """
 
     image: str
@@ -38,6 +39,7 @@ class Config:
     labels: tuple[Label, ...]
     controls: Mapping[str, Control]
     frame_rate: str | None = None
+    has_plain_boxes: bool = False
 
     @property
     def is_video(self) -> bool:
@@ -87,7 +89,9 @@ def parse_config(xml: str) -> Config:
             raise SalvError(f"The labelling config has more than {MAX_LABELS} labels, which is SALV's limit.")
         if labels and image.get("value", "").startswith("$"):
             rate = _attribute(image, "framerate") if is_video else None
-            return Config(image.get("name", ""), image.get("value", "")[1:], tuple(labels.values()), controls, rate)
+            plain = any(_attribute(tag, "smart").lower() != "false" for tag in _named(own, "rectangle"))
+            key = image.get("value", "")[1:]
+            return Config(image.get("name", ""), key, tuple(labels.values()), controls, rate, plain and not is_video)
     raise SalvError(
         'The labelling config needs an <Image value="$…"> with <RectangleLabels>, or with <Rectangle> and <Labels>, '
         "or a <Video> with <VideoRectangle> and <Labels>; and at least one <Label>. The templates "

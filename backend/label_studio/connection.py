@@ -2,14 +2,15 @@
 
 import base64
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 
 from salv.backend import DEFAULT_URL
 from salv.backend.context import Context
 from salv.backend.home import inherited_weights, project_folder, service_is_running
+from salv.backend.label_studio import plain_boxes
 from salv.backend.label_studio.api import Api, ApiError, Json, seconds
+from salv.backend.label_studio.changes import Change
 from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.host import HOST
 from salv.backend.label_studio.ordering import SAMPLING, VIEW_TITLE, honours_order, queue_view
@@ -22,12 +23,6 @@ from salv.workflows.versions import Version, Versions
 TITLE = "SALV"
 USER = "salv"
 _SETTINGS = ("sampling", "model_version", "show_collab_predictions")
-
-
-@dataclass(frozen=True)
-class Change:
-    description: str
-    apply: Callable[[], object] = lambda: None
 
 
 def enrol(context: Context, remote_id: int) -> Project:
@@ -87,14 +82,25 @@ def check_guards(api: Api, remote_id: int, url: str) -> None:
 
 
 def plan_connect(
-    context: Context, remote_id: int, url: str | None, selector: str | None, dry_run: bool, source_id: int | None = None
+    context: Context,
+    remote_id: int,
+    url: str | None,
+    selector: str | None,
+    dry_run: bool,
+    source_id: int | None = None,
+    suggest_classes: bool = False,
 ) -> Iterator[Change]:
     """Yield the changes that are still needed. Each is applied, if at all, before the next is worked out."""
     selector = selector and selector_named(selector).name
     api, store = context.api, context.store
     remote, _ = api.project(remote_id)
     # People choose among videos themselves: only frames have a queue.
-    queued = not parse_config(remote["label_config"]).is_video
+    config = parse_config(remote["label_config"])
+    queued = not config.is_video
+    if suggest_classes and config.is_video:
+        raise SalvError(
+            "--suggest-classes needs image tasks: Label Studio sends nothing when a box is drawn on a video."
+        )
     source = _trained_version(context, source_id, remote_id) if source_id else None
     created_at = int(seconds(remote["created_at"]))
     known = store.find(HOST, remote_id, created_at)
@@ -115,6 +121,7 @@ def plan_connect(
     password = context.settings.plain_password
     login = {"auth_method": "BASIC_AUTH", "basic_auth_user": USER, "basic_auth_pass": password} if password else {}
     fields = {"project": remote_id, "url": url, "title": title, "auth_method": "NONE", **login}
+    fields["is_interactive"] = suggest_classes or config.has_plain_boxes
     yield Change(
         f"{'Keep' if backend else 'Add'} the model {title!r} at {url}{', with the password' if password else ''}.",
         partial(_register, context, backend, fields),
@@ -148,6 +155,7 @@ def plan_connect(
             "and choose 'Label Tasks As Displayed'. That mode may give two people the same task.",
             lambda: _views(api, remote_id) or api.post("api/dm/views/", queue_view(remote_id)),
         )
+    yield from plain_boxes.plan_adding(api, remote, suggest_classes)
     if not dry_run:
         now = time.time()
         store.update(store.enrol(HOST, remote_id, created_at).id, queue_requested_at=now, read_requested_at=now)
@@ -166,6 +174,7 @@ def plan_disconnect(context: Context, remote_id: int) -> Iterator[Change]:
         yield Change(f"Remove the model {backend['title']!r}.", partial(api.delete, f"api/ml/{backend['id']}"))
     for view in _views(api, remote_id):
         yield Change(f"Remove the tab {VIEW_TITLE!r}.", partial(api.delete, f"api/dm/views/{view['id']}/"))
+    yield from plain_boxes.plan_removing(api, remote)
     if connection:
         ours = {"sampling": SAMPLING, "model_version": connection["title"], "show_collab_predictions": True}
         for name, value in connection["before"].items():

@@ -15,6 +15,7 @@ from salv.backend.context import Context
 from salv.backend.home import project_folder
 from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.config import Config, parse_config
+from salv.backend.label_studio.links import links_to
 from salv.backend.label_studio.mirror import Mirror
 from salv.backend.label_studio.ordering import rank_score
 from salv.backend.label_studio.results import to_prediction
@@ -128,6 +129,9 @@ class LabelStudioHost:
             problem = f"{next(iter(errors.values()))} ({len(errors)} of {len(frames)} images failed.)"
             log.warning("Project %d: %s", self.project.remote_id, problem)
             self.context.store.note(self.project.id, "media", problem)
+
+    def links(self, frames: Sequence[Frame]) -> dict[Frame, str]:
+        return links_to(self.context, self.project, frames)
 
     def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
         store = self.context.store

@@ -33,7 +33,8 @@ class SalvModel(LabelStudioMLBase):  # type: ignore[misc]
         return super().get(key)
 
     def predict(self, tasks: list[dict[str, Any]], context: Any = None, **kwargs: Any) -> list[Any]:
-        return [prediction or [] for prediction in _protocol().predict(self.project_id, self.label_config, tasks)]
+        predictions = _protocol().predict(self.project_id, self.label_config, tasks, (context or {}).get("result"))
+        return [prediction or [] for prediction in predictions]
 
     def fit(self, event: str, data: dict[str, Any], **kwargs: Any) -> None:
         """Return at once. Training runs in the background, when a round is complete or someone asked for it."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
+from functools import partial
 
 from salv.backend.context import Context
 from salv.backend.label_studio.api import Json
@@ -11,11 +12,12 @@ from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.host import HOST, LabelStudioHost
 from salv.backend.label_studio.mirror import frame_of
 from salv.backend.label_studio.results import version_name
+from salv.backend.label_studio.suggestions import suggest
 from salv.backend.label_studio.video_work import VideoWork
 from salv.backend.scheduler import Scheduler
 from salv.backend.store.surveys import clip_lengths
 from salv.core.errors import SalvError
-from salv.core.frames import Sighting
+from salv.core.frames import Frame, Sighting
 from salv.core.survey import Survey
 
 # "Retrieve Predictions" sends every selected task in one request, and blocks the page until it is answered.
@@ -39,12 +41,17 @@ class Protocol:
         host = self._host(project, config)
         return version_name(host.stamp().revision if host.base.is_found else host.project.revision)
 
-    def predict(self, project: str, config: str, tasks: Sequence[Json]) -> list[Json | None]:
+    def predict(
+        self, project: str, config: str, tasks: Sequence[Json], drawn: Sequence[Json] | None = None
+    ) -> list[Json | None]:
         """Return a prediction for each task, or None for one that failed or will be delivered later.
 
-        None is not an empty prediction: Label Studio would keep that, and never ask again.
+        None is not an empty prediction: Label Studio would keep that, and never ask again. The editor's
+        own requests name the regions that are being `drawn`, and get classes for those in place of a prediction.
         """
         host = self._host(project, config)
+        if drawn is not None:
+            return [self._suggest(host, task, drawn) for task in tasks[:1]]
         if host.config.is_video:
             return self._predict_videos(host, tasks)
         if len(tasks) <= MOST_TASKS_AT_ONCE or not self._context.has_api:
@@ -82,6 +89,14 @@ class Protocol:
             self._scheduler.hint(project.id)
         return LabelStudioHost(self._context, project, config=config)
 
+    def _suggest(self, host: LabelStudioHost, task: Json, drawn: Sequence[Json]) -> Json | None:
+        """With None the editor changes nothing. On a video it would accept any other answer unasked."""
+        if host.config.is_video or not drawn:
+            return None
+        [frame] = self._locate(host, [task])
+        proposer = host.loop.proposer(Survey(host.config.labels))
+        return {"result": suggest(drawn, host.config, partial(proposer.suggest, frame))}
+
     def _predict_videos(self, host: LabelStudioHost, tasks: Sequence[Json]) -> list[Json | None]:
         """Give the latest tracks at once. Only someone who opens a video that has none waits for them, a little."""
         work = VideoWork(host)
@@ -99,16 +114,19 @@ class Protocol:
         self._scheduler.hint(host.project.id)
         return predictions
 
-    def _predict_now(self, host: LabelStudioHost, tasks: Sequence[Json]) -> list[Sighting | None]:
-        store = self._context.store
-        with store.begin() as session:
+    def _locate(self, host: LabelStudioHost, tasks: Sequence[Json]) -> list[Frame]:
+        with self._context.store.begin() as session:
             clips = clip_lengths(session, host.project.id)
         frames = [frame_of(task["data"], host.config, clips) for task in tasks]
         host.locations = {f: (t["id"], host.config.location(t["data"])) for f, t in zip(frames, tasks, strict=True)}
+        return frames
+
+    def _predict_now(self, host: LabelStudioHost, tasks: Sequence[Json]) -> list[Sighting | None]:
+        frames = self._locate(host, tasks)
         prepared = host.prepared([task["id"] for task in tasks])
         # Tracking needs the frames around, which is too slow for someone who is waiting.
         proposer = host.loop.proposer(Survey(host.config.labels))
         if (known := sorted(proposer.detector.known_labels)) != host.project.known_labels:
-            store.update(host.project.id, known_labels=known)
+            self._context.store.update(host.project.id, known_labels=known)
         proposals = proposer.propose([f for f, task in zip(frames, tasks, strict=True) if task["id"] not in prepared])
         return [prepared.get(task["id"]) or proposals.get(frame) for frame, task in zip(frames, tasks, strict=True)]

@@ -12,6 +12,7 @@ import numpy as np
 from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.config import Config
 from salv.core.boxes import Boxes, Floats
+from salv.core.classes import Chances, certainty, in_words
 from salv.core.frames import Sighting
 
 ID_PREFIX = "salv"
@@ -28,22 +29,34 @@ def region_prefix(revision: int) -> str:
 
 
 def to_prediction(sighting: Sighting, config: Config, revision: int) -> Json:
-    results = []
-    for position, (xyxyn, label, score) in enumerate(sighting.boxes.rows()):
-        control, geometry = config.controls[label], geometry_of(xyxyn)
+    """A region's score is the chance that both its box and its label are right."""
+    boxes, results = sighting.boxes, []
+    scores = boxes.scores * [certainty(chances) for chances in boxes.classes]
+    for position, (xyxyn, label, _) in enumerate(boxes.rows()):
         region = {
             "id": f"{region_prefix(revision)}{position}",
             "to_name": config.image,
             "original_width": sighting.width,
             "original_height": sighting.height,
             "image_rotation": 0,
-            "score": round(score, 4),
+            "score": round(float(scores[position]), 4),
+            "value": geometry_of(xyxyn),
         }
-        kind = "labels" if control.rectangle else "rectanglelabels"
-        if control.rectangle:
-            results.append({**region, "from_name": control.rectangle, "type": "rectangle", "value": geometry})
-        results.append({**region, "from_name": control.name, "type": kind, "value": {**geometry, kind: [label]}})
-    return prediction_of(results, sighting.boxes.scores, revision)
+        results += labelled(region | note_on(boxes.classes[position]), label, config)
+    return prediction_of(results, scores, revision)
+
+
+def labelled(region: Json, label: str, config: Config) -> list[Json]:
+    """Return the one or two results that give a rectangle a label."""
+    control = config.controls[label]
+    kind = "labels" if control.rectangle else "rectanglelabels"
+    naming = region | {"from_name": control.name, "type": kind, "value": region["value"] | {kind: [label]}}
+    return [region | {"from_name": control.rectangle, "type": "rectangle"}, naming] if control.rectangle else [naming]
+
+
+def note_on(chances: Chances) -> Json:
+    """The editor shows this under Info when the region is selected."""
+    return {"meta": {"text": [f"SALV: {in_words(chances)}"]}} if chances else {}
 
 
 def prediction_of(results: list[Json], scores: Floats, revision: int) -> Json:

@@ -23,10 +23,19 @@ class _Task(BaseModel):
     data: dict[str, Any]
 
 
+class _Context(BaseModel):
+    result: list[dict[str, Any]] | None = None
+
+
+class _Params(BaseModel):
+    context: _Context | None = None
+
+
 class _Predict(BaseModel, coerce_numbers_to_str=True):
     project: str
     label_config: str
     tasks: list[_Task]
+    params: _Params | None = None
 
 
 class _Project(BaseModel):
@@ -49,9 +58,10 @@ def label_studio_routes(protocol: Protocol) -> APIRouter:
     @routes.post("/predict")
     async def predict(request: _Predict) -> dict[str, Any]:
         tasks = [task.model_dump() for task in request.tasks]
+        drawn = request.params.context.result if request.params and request.params.context else None
         # Not on FastAPI's threads: slow predictions must leave those free for /setup and webhooks.
         predictions = await asyncio.get_running_loop().run_in_executor(
-            waiting, protocol.predict, request.project, request.label_config, tasks
+            waiting, protocol.predict, request.project, request.label_config, tasks, drawn
         )
         # Label Studio needs an entry for every task, and reads an empty list as "no prediction".
         return {"results": [prediction or [] for prediction in predictions]}

@@ -9,8 +9,9 @@ import numpy as np
 from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.config import Config
 from salv.backend.label_studio.editor_frames import EditorFrames
-from salv.backend.label_studio.results import ID_PREFIX, corners_of, geometry_of, region_prefix
+from salv.backend.label_studio.results import ID_PREFIX, corners_of, geometry_of, note_on, region_prefix
 from salv.core.boxes import Boxes, corners
+from salv.core.classes import certainty
 from salv.core.video import MAX_FRAMES
 from salv.tracking.keyframes import KeyTrack, key_tracks
 
@@ -31,7 +32,8 @@ def to_regions(frames: Sequence[Boxes], editor: EditorFrames, config: Config, re
             "from_name": config.controls[track.label].rectangle,
             "to_name": config.image,
             "type": _KIND,
-            "score": round(track.score, 4),
+            "score": round(track.score * certainty(track.classes), 4),
+            **note_on(track.classes),
             "value": {
                 "labels": [track.label],
                 "framesCount": editor.count,

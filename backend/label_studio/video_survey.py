@@ -35,7 +35,7 @@ def read_video_survey(session: Session, videos: Videos, project_id: int, labels:
     used = {task.media for task in tasks.values()}
     clips = {media: length for media, length in clip_lengths(session, project_id).items() if media in used}
     whole, checks = read_checks(session, project_id), {}
-    for task, row, editor in _submitted(session, videos, project_id):
+    for task, row, editor in submitted_videos(session, videos, project_id):
         keyed, of_tracks = (np.array(row.content[key], int) for key in ("frames", "of_tracks"))
         frames = np.unique(keyed[keyed < editor.count])
         shown = boxes_on(tracks_of(row.content), frames)
@@ -55,12 +55,14 @@ def submitted_boxes(session: Session, videos: Videos, project_id: int) -> dict[F
     """Return what the editor showed on every frame of the videos that people have submitted."""
     return {
         Frame(str(task.media), number): boxes
-        for task, row, editor in _submitted(session, videos, project_id)
+        for task, row, editor in submitted_videos(session, videos, project_id)
         for number, boxes in enumerate(boxes_on(tracks_of(row.content), editor.from_video()))
     }
 
 
-def _submitted(session: Session, videos: Videos, project_id: int) -> Iterator[tuple[VideoTask, CheckRow, EditorFrames]]:
+def submitted_videos(
+    session: Session, videos: Videos, project_id: int
+) -> Iterator[tuple[VideoTask, CheckRow, EditorFrames]]:
     """Oldest first, so that of two tasks with one video the later wins."""
     same = (CheckRow.project_id == VideoTask.project_id) & (CheckRow.task_id == VideoTask.task_id)
     query = video_tasks(project_id).add_columns(CheckRow).join(CheckRow, same).order_by(CheckRow.updated_at)

@@ -54,6 +54,10 @@ def _training_is_due(host: LabelStudioHost, survey: Survey) -> bool:
 
 def _train(host: LabelStudioHost) -> None:
     host.loop.learn()
+    # Elsewhere this comes with each round of the queue, whose detections it shares.
+    if host.config.is_video:
+        survey = host.survey()
+        host.loop.look_for_misses(survey, host.loop.proposer(survey))
 
 
 def _queue_is_due(host: LabelStudioHost, survey: Survey) -> bool:
@@ -181,6 +185,7 @@ def due_work(context: Context, project_id: int) -> list[str]:
     host = LabelStudioHost(context, context.store.project(project_id))
     host.catch_up()
     survey = host.survey()
+    host.loop.slips.drop_mended(survey.checks)
     return [kind for kind, work in WORK.items() if work.is_due(host, survey)]
 
 

@@ -1,0 +1,10 @@
+"""One step of `salv connect` or `salv disconnect`, which a dry run only describes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Change:
+    description: str
+    apply: Callable[[], object] = lambda: None

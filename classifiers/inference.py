@@ -1,0 +1,36 @@
+"""A trained classifier's opinion on boxes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from salv.classifiers.descriptors import Backbone, Key
+from salv.classifiers.head import Head
+from salv.core.classes import Chances, likeliest
+from salv.core.frames import Pixels
+
+HEAD_FILE = "classifier.npz"
+# From this many crops on, it pays to give each core a crop of its own.
+_MANY_CROPS = 100
+
+
+class Classifier:
+    """Safe to share between threads."""
+
+    def __init__(self, folder: Path, backbone: Backbone) -> None:
+        self._backbone = backbone
+        self._head = _open_head(folder / HEAD_FILE, (folder / HEAD_FILE).stat().st_mtime_ns)
+        self.labels: list[str] = self._head.labels.tolist()
+
+    def classify(
+        self, boxes: Iterable[tuple[Key, Pixels, Sequence[float]]], count: int = 1
+    ) -> Iterator[tuple[Key, Chances]]:
+        """Take frames with a box in each, of which there are about `count`."""
+        requests = ((key, pixels, xyxyn, (0,)) for key, pixels, xyxyn in boxes)
+        for key, descriptor in self._backbone.describe(requests, many=count >= _MANY_CROPS):
+            yield key, likeliest(zip(self.labels, self._head.chances(descriptor).tolist(), strict=True))
+
+
+@lru_cache(maxsize=8)
+def _open_head(path: Path, modified: int) -> Head:
+    return Head.read(path)

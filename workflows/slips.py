@@ -1,0 +1,83 @@
+"""A project's suspected slips. SALV lists them, and never changes them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from salv.core.errors import SalvError
+from salv.core.files import write_atomically
+from salv.core.frames import Check, Frame
+from salv.core.slips import Slip
+
+SLIPS_FILE = "slips.json"
+
+
+class _File(BaseModel):
+    """`cleared` holds, by frame, the fingerprint of a check in which no box was found missing."""
+
+    format: Literal[1] = 1
+    slips: list[Slip] = []
+    dismissed: list[Slip] = []
+    cleared: dict[str, str] = {}
+
+
+class Slips:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / SLIPS_FILE
+
+    def documents(self) -> list[dict[str, Any]]:
+        """Return the slips as users get them, likeliest first."""
+        return [
+            {"id": slip.id, "kind": slip.kind, **slip.model_dump(exclude={"frame"})}
+            for slip in sorted(self._read().slips, key=lambda slip: -slip.chance)
+        ]
+
+    def unexamined(self, checks: Mapping[Frame, Check]) -> list[Frame]:
+        """Return the frames that may lack a box. Those known to come last: a newer model may think otherwise."""
+        file = self._read()
+        suspect = {slip.frame for slip in file.slips if slip.label is None}
+        frames = [frame for frame, check in checks.items() if file.cleared.get(frame.key) != check.fingerprint]
+        return sorted(frames, key=suspect.__contains__)
+
+    def record_disputes(self, found: Sequence[Slip]) -> None:
+        with self._changing() as file:
+            file.slips = [slip for slip in file.slips if slip.label is None] + _unless_dismissed(found, file)
+
+    def record_misses(self, found: Sequence[Slip], examined: Mapping[Frame, Check]) -> None:
+        with self._changing() as file:
+            new = _unless_dismissed(found, file)
+            file.slips = [slip for slip in file.slips if slip.label is not None or slip.frame not in examined] + new
+            suspect = {slip.frame for slip in new}
+            file.cleared |= {frame.key: check.fingerprint for frame, check in examined.items() if frame not in suspect}
+
+    def drop_mended(self, checks: Mapping[Frame, Check]) -> None:
+        with self._changing() as file:
+            file.slips = [slip for slip in file.slips if slip.stands_in(checks.get(slip.frame))]
+
+    def dismiss(self, ids: Sequence[str]) -> None:
+        """Take a person's word that these are right as they are, so that they are never listed again."""
+        with self._changing() as file:
+            if unknown := sorted(set(ids) - {slip.id for slip in [*file.slips, *file.dismissed]}):
+                raise SalvError(f"No slip is listed as {unknown[0]}, so nothing was dismissed.")
+            file.dismissed += [slip for slip in file.slips if slip.id in ids]
+            file.slips = [slip for slip in file.slips if slip.id not in ids]
+
+    def _read(self) -> _File:
+        return _File.model_validate_json(self._path.read_bytes()) if self._path.exists() else _File()
+
+    @contextmanager
+    def _changing(self) -> Iterator[_File]:
+        with FileLock(self._path.with_name(".slips.lock")):
+            file = self._read()
+            before = file.model_dump_json()
+            yield file
+            if (after := file.model_dump_json()) != before:
+                write_atomically(self._path, after.encode())
+
+
+def _unless_dismissed(found: Sequence[Slip], file: _File) -> list[Slip]:
+    return [slip for slip in found if not any(map(slip.is_like, file.dismissed))]
