@@ -19,7 +19,7 @@ demo: install $(LABEL_STUDIO)
 test: lint $(LABEL_STUDIO)
 	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null \
 		|| $(BIN)/playwright install chromium
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

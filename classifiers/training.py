@@ -27,8 +27,9 @@ MOST_CROPS, MOST_TURNED = 2000, 1000
 _ANGLES, _ANGLE_JITTER = np.array([-30, 30, 90, 180]), 15
 # Passes of the network in a round of up to so many fresh frames; more by the square root, as the detector's steps.
 PASSES, _FRAMES_IN_A_ROUND = 2200, 40
-# A label is disputed when a rival has this chance, and the label itself at most that.
-_RIVAL_CHANCE, _OWN_CHANCE = 0.8, 0.05
+# A label is disputed when a rival has this chance, and the label itself at most that. A slip lands on any one label
+# the more rarely the more labels there are, so the other labels share the last figure.
+_RIVAL_CHANCE, _OWN_CHANCE, _OWN_CHANCE_SHARED = 0.3, 0.1, 0.25
 # With fewer crops of a label, the next one may well look like none of them.
 _LEAST_CROPS_TO_JUDGE = 5
 
@@ -143,6 +144,7 @@ class Job:
 
 def _dispute(box: _Box, by_looks: Floats, head: Head, counts: Mapping[str, int]) -> Slip | None:
     own, rival = by_looks[np.searchsorted(head.labels, box.label)], by_looks.argmax()
-    if counts[box.label] < _LEAST_CROPS_TO_JUDGE or by_looks[rival] < _RIVAL_CHANCE or own > _OWN_CHANCE:
+    plausible = own > min(_OWN_CHANCE, _OWN_CHANCE_SHARED / (len(head.labels) - 1))
+    if plausible or by_looks[rival] < _RIVAL_CHANCE or counts[box.label] < _LEAST_CROPS_TO_JUDGE:
         return None
     return Slip(frame=box.frame, xyxyn=box.xyxyn, label=box.label, suggested=head.labels[rival], chance=by_looks[rival])

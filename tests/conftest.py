@@ -10,6 +10,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs every test that needs Label Studio, so that it starts once."""
+    for item in items:
+        if "studio" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("studio"))
+
+
 @pytest.fixture(scope="session")
 def weights(tmp_path_factory):
     return scenes.train_small_detector(tmp_path_factory.mktemp("weights"))

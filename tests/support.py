@@ -32,7 +32,7 @@ def run_salv(settings, *words, succeeds=True):
     return output
 
 
-def eventually(probe, timeout=60):
+def eventually(probe, timeout=180):
     """Return the probe's first true result."""
     deadline = time.monotonic() + timeout
     while not (result := probe()):

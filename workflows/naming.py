@@ -13,10 +13,12 @@ from salv.core.classes import Chances, certainty, likeliest, pool
 from salv.core.frames import Frame, FrameReader, Pixels, Sighting
 from salv.core.progress import Progress
 
-# The powers to which the two opinions count; docs/benchmarks.md says how they were chosen.
-DETECTOR_WEIGHT, CLASSIFIER_WEIGHT = 0.5, 0.8
+# The detector's opinion counts to a power between these, and the classifier's in full. A detector is nearly certain
+# only of classes that it knew from far more pictures than a project has. Of those that it has just learnt, it is
+# surer than it should be. docs/benchmarks.md says how these were chosen.
+_DETECTOR_WEIGHTS, _DETECTOR_STEEPNESS = (0.1, 0.6), 32
 # A crop takes about as long as the detector's whole frame, so a box that is beyond doubt gets none.
-BEYOND_DOUBT = 0.995
+_BEYOND_DOUBT = 0.999
 CROPS_A_TRACK = 3
 _SAME_OBJECT_IOU = 0.5
 
@@ -46,7 +48,7 @@ class Namer:
             for position, (track, chances) in enumerate(
                 zip(seen.boxes.tracks.tolist(), seen.boxes.classes, strict=True)
             ):
-                if certainty(chances) < BEYOND_DOUBT:
+                if certainty(chances) < _BEYOND_DOUBT:
                     objects[track or _Place(frame, position)].append(_Place(frame, position))
 
         def box_at(place: _Place) -> Boxes:
@@ -105,7 +107,8 @@ class Namer:
         apart = {name: chance for name, chance in detected.items() if name not in self._known}
         left = max(1 - sum(apart.values()), 1e-9)
         opinions = [{name: chance / left for name, chance in shared.items()}, by_looks]
-        pooled = pool(opinions, [DETECTOR_WEIGHT, CLASSIFIER_WEIGHT if shared else 1])
+        weight = float(np.interp(certainty(detected) ** _DETECTOR_STEEPNESS, (0, 1), _DETECTOR_WEIGHTS))
+        pooled = pool(opinions, [weight, 1])
         return likeliest([*apart.items(), *((name, left * chance) for name, chance in pooled.items())])
 
 
