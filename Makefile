@@ -9,6 +9,9 @@ FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
 # The demo reads these from its environment, so that no shell interprets them.
 export VIDEO LABELS
 
+# The two environments install side by side.
+MAKEFLAGS += --jobs=2
+
 .PHONY: install demo test lint bench bench-effort
 
 install: .venv/installed
@@ -35,11 +38,11 @@ bench-effort: install
 
 .venv/installed: pyproject.toml $(FOLDERS)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]' --config-settings editable_mode=strict
 	touch $@
 
 # Label Studio has an environment of its own, since its pins conflict with SALV's.
 $(LABEL_STUDIO):
 	$(PYTHON) -m venv .venv-label-studio
-	.venv-label-studio/bin/pip install --quiet label-studio==$(LABEL_STUDIO_VERSION)
+	.venv-label-studio/bin/pip install --quiet --no-compile label-studio==$(LABEL_STUDIO_VERSION)
 	touch $@

@@ -237,7 +237,7 @@ def dismiss(
     out: Annotated[Path | None, typer.Option(help="Or the --out folder of `salv annotate`.")] = None,
 ) -> None:
     """Say that suspected slips are right as they are, so that they are not listed again."""
-    from salv.backend.slips import dismiss_slips
+    from salv.backend.dismiss import dismiss_slips
 
     _say(dismiss_slips(settings, ids, project, out))
 

@@ -25,15 +25,20 @@ _MEDIA_PROBLEM_S = 3600
 
 def gather_status(settings: Settings, remote_id: int | None) -> dict[str, Any]:
     store = Store(settings)
-    projects = [project for project in store.projects() if remote_id in (None, project.remote_id)]
-    if remote_id is not None and not projects:
-        raise SalvError(f"{settings.home} has no project {remote_id}. Is SALV_HOME set as it is for `salv serve`?")
+    projects = store.projects() if remote_id is None else projects_numbered(settings, store, remote_id)
     running = service_is_running(settings.home)
     return {
         "home": str(settings.home),
         "service_running": running,
         "projects": [_project_status(settings, store, project, running) for project in projects],
     }
+
+
+def projects_numbered(settings: Settings, store: Store, remote_id: int) -> list[Project]:
+    """Oldest first: a number is used again when Label Studio is set up anew."""
+    if projects := [project for project in store.projects() if project.remote_id == remote_id]:
+        return projects
+    raise SalvError(f"{settings.home} has no project {remote_id}. Is SALV_HOME set as it is for `salv serve`?")
 
 
 def _project_status(settings: Settings, store: Store, project: Project, running: bool) -> dict[str, Any]:

@@ -30,14 +30,17 @@ def certainty(chances: Chances) -> float:
 def pool(opinions: Sequence[Chances], weights: Sequence[float]) -> Chances:
     """Multiply the opinions, each to the power of its weight. Weights that add up to 1 suit witnesses who err alike."""
     logits = dict.fromkeys((name for opinion in opinions for name in opinion), 0.0)
+    of_the_rest = 0.0
     for opinion, weight in zip(opinions, weights, strict=True):
-        # A label that an opinion leaves out is no likelier than its last, or than all that it leaves over.
-        unlisted = min([*opinion.values(), 1 - sum(opinion.values())]) / 2
-        for name in logits:
-            logits[name] += weight * math.log(max(opinion.get(name, unlisted), _LEAST_CHANCE))
-    highest = max(logits.values(), default=0)
-    odds = {name: math.exp(logit - highest) for name, logit in logits.items()}
-    total = sum(odds.values())
+        if opinion:
+            rest = max(1 - sum(opinion.values()), _LEAST_CHANCE)
+            of_the_rest += weight * math.log(rest)
+            # A label that an opinion leaves out is no likelier than its last, or than all that it leaves over.
+            unlisted = min(rest, *opinion.values()) / 2
+            for name in logits:
+                logits[name] += weight * math.log(max(opinion.get(name, unlisted), _LEAST_CHANCE))
+    odds = {name: math.exp(logit) for name, logit in logits.items()}
+    total = sum(odds.values()) + math.exp(of_the_rest)
     return likeliest((name, own / total) for name, own in odds.items())
 
 

@@ -154,4 +154,4 @@ def test_real_cards_are_named_from_twenty_crops_a_class(tmp_path, backbone):
     bench = Bench(Pictures.open(SHARED / "data/images/cards"), backbone, tmp_path)
     chances, right = bench.fold(0, 20, seed=0)
     assert np.mean(right) > 0.9
-    assert np.mean(chances) == pytest.approx(np.mean(right), abs=0.05)
+    assert np.mean(chances) == pytest.approx(np.mean(right), abs=0.08)

@@ -6,6 +6,7 @@ from salv.core.errors import SalvError
 from salv.core.frames import Check, Frame
 from salv.core.labels import Label
 from salv.core.survey import Survey
+from salv.detectors.jobs import Job
 from salv.selectors.catalogue import selector_named
 from salv.workflows import loop as loop_module
 from salv.workflows.loop import Loop
@@ -34,6 +35,9 @@ class MemoryHost:
     def read(self, frames):
         self.reads += frames
         return ((frame, scenes.scene(int(frame.media), ALL)[0]) for frame in frames)
+
+    def links(self, frames):
+        return {frame: frame.key for frame in frames}
 
     def show(self, queue, propose):
         self.proposals = propose(list(queue))
@@ -87,6 +91,8 @@ def test_versions_follow_checks_edits_and_withdrawals(tmp_path, base, monkeypatc
     assert [example.fresh for example in jobs[-1].examples] == [True] + [False] * 5
 
     def fail(job, progress):
+        if not isinstance(job, Job):
+            return run_job(job, progress)
         jobs.append(job)
         raise SalvError("out of memory")
 

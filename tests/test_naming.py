@@ -58,6 +58,11 @@ def test_pooling_gives_probabilities_whatever_the_order(seed, count):
     assert best(pool([opinions[0]] * 3, [1 / 3] * 3)) == best(opinions[0])
 
 
+def test_the_labels_that_an_opinion_leaves_out_keep_their_share():
+    vague = likeliest((str(number), 0.2 if number == 0 else 0.02) for number in range(41))
+    assert pool([vague, {}], [1, 0.1]) == pytest.approx(vague)
+
+
 @pytest.mark.parametrize(
     ("detected", "by_looks", "label"),
     [
@@ -71,7 +76,7 @@ def test_pooling_gives_probabilities_whatever_the_order(seed, count):
 def test_the_surer_opinion_wins(detected, by_looks, label):
     [seen] = namer(Opinionated(**by_looks)).name({FRAMES[0]: sighting(**detected)}).values()
     assert seen.boxes.labels.tolist() == [label]
-    assert sum(seen.boxes.classes[0].values()) == pytest.approx(1, abs=1e-3)
+    assert seen.boxes.classes[0].keys() == detected.keys()
 
 
 def test_a_track_gets_one_class_from_a_few_crops_unless_a_person_named_it():
@@ -130,7 +135,7 @@ def test_a_slip_leaves_the_list_when_mended_and_stays_off_it_when_dismissed(tmp_
     checks = {FRAMES[1]: BOXED, FRAMES[2]: EMPTY}
     slips.record_disputes([wrong])
     slips.record_misses([missing], checks)
-    slips.drop_mended(checks)
+    slips.follow(checks)
     assert [slip["id"] for slip in slips.documents()] == [missing.id, wrong.id]
     assert slips.unexamined(checks) == [FRAMES[2]]
 
@@ -139,5 +144,7 @@ def test_a_slip_leaves_the_list_when_mended_and_stays_off_it_when_dismissed(tmp_
     slips.dismiss([wrong.id])
     slips.record_disputes([wrong.model_copy(update={"xyxyn": [0.11, 0.1, 0.3, 0.4]})])
     assert [slip["id"] for slip in slips.documents()] == [missing.id]
-    slips.drop_mended(checks | {FRAMES[2]: BOXED})
+    slips.follow(checks | {FRAMES[2]: BOXED})
     assert not slips.documents()
+    slips.follow(checks)
+    assert [slip["id"] for slip in slips.documents()] == [missing.id]

@@ -119,11 +119,11 @@ class Loop:
 
     def look_for_misses(self, survey: Survey, proposer: Proposer) -> None:
         """Only a model that has learnt from these people knows what they would box."""
-        self.slips.drop_mended(survey.checks)
         if self._policy.tracking and proposer.detector.model.card.trained:
             frames = [f for f in self.slips.unexamined(survey.checks) if f.media in survey.clips][:_FRAMES_EXAMINED]
             found = self._linked(list(find_misses(frames, survey, proposer.detect)))
             self.slips.record_misses(found, {frame: survey.checks[frame] for frame in frames})
+        self.slips.follow(survey.checks)
 
     def _linked(self, slips: Sequence[Slip]) -> list[Slip]:
         links = self._host.links([slip.frame for slip in slips]) if slips else {}

@@ -28,6 +28,7 @@ from salv.workflows.threshold import best_threshold
 _FRAMES_BETWEEN_SAVES = 200
 # Of the cached sightings.
 _FORMAT = 2
+_RECENT_BYTES = 64 * 2**20
 NOTHING = Sighting(Boxes.of(), 0, 0)
 
 
@@ -50,7 +51,7 @@ class Proposer:
         self.threshold = cache(partial(best_threshold, outcomes, policy.costs, trained=model.card.trained))
         self._survey = survey
         self._policy = policy
-        self._read = RecentFrames(read).read
+        self._read = RecentFrames(read, _RECENT_BYTES if classifier else 0).read
         self._namer = Namer(classifier, {label.name for label in labels}, self._read, progress)
         self._progress = progress
         identity = digest(

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from salv.core.frames import Frame, FrameReader, Pixels
 
-_MOST_BYTES = 200 * 2**20
-
 
 class RecentFrames:
-    def __init__(self, read: FrameReader) -> None:
+    """Keeps the last frame, and those before it that fit in `most_bytes`."""
+
+    def __init__(self, read: FrameReader, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
         self._read = read
         self._kept: dict[Frame, Pixels] = {}
         self._bytes = 0
@@ -20,6 +21,6 @@ class RecentFrames:
         for frame, pixels in self._read(missing) if missing else ():
             self._kept[frame] = pixels
             self._bytes += pixels.nbytes
-            while self._bytes > _MOST_BYTES and len(self._kept) > 1:
+            while self._bytes > self._most_bytes and len(self._kept) > 1:
                 self._bytes -= self._kept.pop(next(iter(self._kept))).nbytes
             yield frame, pixels

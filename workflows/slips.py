@@ -17,11 +17,15 @@ SLIPS_FILE = "slips.json"
 
 
 class _File(BaseModel):
-    """`cleared` holds, by frame, the fingerprint of a check in which no box was found missing."""
+    """`cleared` holds, by frame, the fingerprint of a check in which no box was found missing.
+
+    `mended` slips are kept, by id, since an edit may be undone, and a slow job may know older checks than the last.
+    """
 
     format: Literal[1] = 1
     slips: list[Slip] = []
     dismissed: list[Slip] = []
+    mended: list[str] = []
     cleared: dict[str, str] = {}
 
 
@@ -31,9 +35,11 @@ class Slips:
 
     def documents(self) -> list[dict[str, Any]]:
         """Return the slips as users get them, likeliest first."""
+        file = self._read()
         return [
             {"id": slip.id, "kind": slip.kind, **slip.model_dump(exclude={"frame"})}
-            for slip in sorted(self._read().slips, key=lambda slip: -slip.chance)
+            for slip in sorted(file.slips, key=lambda slip: -slip.chance)
+            if slip.id not in file.mended
         ]
 
     def unexamined(self, checks: Mapping[Frame, Check]) -> list[Frame]:
@@ -54,9 +60,10 @@ class Slips:
             suspect = {slip.frame for slip in new}
             file.cleared |= {frame.key: check.fingerprint for frame, check in examined.items() if frame not in suspect}
 
-    def drop_mended(self, checks: Mapping[Frame, Check]) -> None:
+    def follow(self, checks: Mapping[Frame, Check]) -> None:
+        """Hide the slips that people have mended."""
         with self._changing() as file:
-            file.slips = [slip for slip in file.slips if slip.stands_in(checks.get(slip.frame))]
+            file.mended = [slip.id for slip in file.slips if not slip.stands_in(checks.get(slip.frame))]
 
     def dismiss(self, ids: Sequence[str]) -> None:
         """Take a person's word that these are right as they are, so that they are never listed again."""

@@ -11,6 +11,8 @@ from defusedxml import DefusedXmlException, ElementTree
 from salv.core.errors import SalvError
 from salv.core.labels import MAX_LABELS, Label
 
+# The name of the tag that `connect --suggest-classes` adds. It must not make the labels of other shapes SALV's.
+PLAIN_BOX = "salv-box"
 # Label Studio's key for a file that was uploaded before the project had a config.
 _UNNAMED_KEY = "$undefined$"
 # Frames a second. The editor never asks the file.
@@ -78,6 +80,7 @@ def parse_config(xml: str) -> Config:
         own = [tag for tag in tags if image.get("name", "") in map(str.strip, _attribute(tag, "toname").split(","))]
         groups = [(tag, None) for tag in _named(own, "rectanglelabels") if not is_video]
         rectangles = [tag.get("name") for tag in _named(own, "videorectangle" if is_video else "rectangle")]
+        rectangles = [name for name in rectangles if name != PLAIN_BOX]
         paired = [(tag, rectangles[0]) for tag in _named(own, "labels") if rectangles]
         labels: dict[str, Label] = {}
         controls: dict[str, Control] = {}

@@ -8,7 +8,7 @@ from functools import cached_property
 from salv.backend.context import Context
 from salv.backend.home import service_is_running
 from salv.backend.label_studio.api import ApiError, Json, seconds
-from salv.backend.label_studio.config import parse_config
+from salv.backend.label_studio.config import PLAIN_BOX, parse_config
 from salv.backend.label_studio.connection import check_guards, find_backend, find_webhooks
 from salv.backend.label_studio.editor_frames import EditorFrames, rate_mismatch
 from salv.backend.label_studio.host import HOST
@@ -117,6 +117,8 @@ class Doctor:
                 f"The project's model_version is {self._remote['model_version']!r}, or pre-labelling is off, so "
                 f"annotators are not shown SALV's boxes. {self._reconnect}"
             )
+        if PLAIN_BOX in self._remote["label_config"] and not backend["is_interactive"]:
+            raise SalvError(f"SALV is not marked as interactive, so a drawn box gets no class. {self._reconnect}")
         return f"Label Studio reaches SALV, and shows its version {backend['model_version']}."
 
     def _prediction(self) -> str:

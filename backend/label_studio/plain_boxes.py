@@ -7,11 +7,11 @@ from xml.sax.saxutils import quoteattr
 
 from salv.backend.label_studio.api import Api, ApiError, Json
 from salv.backend.label_studio.changes import Change
-from salv.backend.label_studio.config import parse_config
+from salv.backend.label_studio.config import PLAIN_BOX, parse_config
 
 
 def tag_for(image: str) -> str:
-    return f'<Rectangle name="salv-box" toName={quoteattr(image)} smartOnly="true"/>'
+    return f'<Rectangle name="{PLAIN_BOX}" toName={quoteattr(image)} smartOnly="true"/>'
 
 
 def plan_adding(api: Api, remote: Json, wanted: bool) -> Iterator[Change]:
@@ -33,7 +33,7 @@ def plan_adding(api: Api, remote: Json, wanted: bool) -> Iterator[Change]:
 
 def plan_removing(api: Api, remote: Json) -> Iterator[Change]:
     xml = remote["label_config"]
-    if 'name="salv-box"' in xml and (tag := tag_for(parse_config(xml).image)) in xml:
+    if PLAIN_BOX in xml and (tag := tag_for(parse_config(xml).image)) in xml:
         yield Change(
             f"Remove {tag} from the labelling config, unless a saved box was drawn with it.",
             partial(_remove, api, remote, xml.replace(f"{tag}\n  ", "").replace(tag, "")),

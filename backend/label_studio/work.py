@@ -185,7 +185,7 @@ def due_work(context: Context, project_id: int) -> list[str]:
     host = LabelStudioHost(context, context.store.project(project_id))
     host.catch_up()
     survey = host.survey()
-    host.loop.slips.drop_mended(survey.checks)
+    host.loop.slips.follow(survey.checks)
     return [kind for kind, work in WORK.items() if work.is_due(host, survey)]
 
 

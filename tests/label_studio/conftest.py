@@ -64,10 +64,12 @@ def image_server(slow_files):
 
 
 @pytest.fixture(scope="session")
-def backend(tmp_path_factory, studio, admin, weights, image_server):
+def backend(tmp_path_factory, studio, admin, weights, image_server, local_settings, base):
     """One service for all projects, with a password and a personal access token."""
+    home = tmp_path_factory.mktemp("service")
+    (home / "compiled").symlink_to(local_settings["SALV_HOME"] / "compiled")
     service = Backend(
-        SALV_HOME=tmp_path_factory.mktemp("service"),
+        SALV_HOME=home,
         SALV_WEIGHTS=weights,
         SALV_PASSWORD="open sesame",
         SALV_ALLOWED_HOSTS=image_server,

@@ -10,6 +10,7 @@ from deploy.servers import Login, free_port, start_salv
 from salv.backend.context import Context
 from salv.backend.label_studio.host import HOST, LabelStudioHost
 from salv.backend.settings import load_settings
+from salv.backend.status import gather_status
 from salv.backend.store.database import Store
 from salv.core.boxes import Boxes
 from tests.support import environment, eventually, run_salv
@@ -108,7 +109,8 @@ class Project:
 
     def wait_for(self, **expected):
         def reached():
-            status = self.status()
+            # In this process: starting `salv status` again and again would take a core from the service.
+            [status] = gather_status(load_settings(home=self.backend.settings["SALV_HOME"]), self.id)["projects"]
             return all(status[key] == value for key, value in expected.items())
 
         try:

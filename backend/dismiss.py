@@ -1,0 +1,25 @@
+"""`salv dismiss`: a person's word that suspected slips are right as they are."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from salv.backend.home import WORKSPACE, project_folder
+from salv.backend.settings import Settings
+from salv.backend.slips import write_slips
+from salv.backend.status import projects_numbered
+from salv.backend.store.database import Store
+from salv.core.errors import SalvError
+from salv.workflows.slips import Slips
+
+
+def dismiss_slips(settings: Settings, ids: Sequence[str], remote_id: int | None, out: Path | None) -> list[str]:
+    if out and not remote_id:
+        folder = out / WORKSPACE
+        if not folder.is_dir():
+            raise SalvError(f"{out} is not the --out folder of `salv annotate`.")
+    elif remote_id and not out:
+        folder = project_folder(settings.home, projects_numbered(settings, Store(settings), remote_id)[-1].id)
+    else:
+        raise SalvError("Give either --project ID, or --out with the folder of `salv annotate`.")
+    Slips(folder).dismiss(ids)
+    return [f"Dismissed. Still listed: {len(write_slips(out) if out else Slips(folder).documents())}."]
