@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from salv.classifiers.calibration import Calibration
+from salv.classifiers.calibration import calibrate
 from salv.classifiers.descriptors import COARSE, FINE, LAST, unit_parts
-from salv.classifiers.head import Head
+from salv.classifiers.head import Calibration, Head
 from salv.classifiers.ridge import Ridge
 from salv.core.boxes import Floats
 from salv.core.frames import Frame
 
-# The last features' share of the kernel: small for labels that differ in details, large for kinds of things.
-_KIND_SHARES = (0.05, 0.5)
+# The last features' share of the kernel: large for kinds of things, small for labels that differ in details.
+_KIND_SHARES = (0.5, 0.05)
 _STRETCHES_A_CLIP = 5
 
 
@@ -32,8 +33,19 @@ class Fit:
     right: int
 
 
-def fit(upright: Sequence[Floats], turned: Sequence[Floats], labels: Sequence[str], frames: Sequence[Frame]) -> Fit:
-    """`turned` describes the first of the crops at other angles. It is dropped if labels depend on the angle."""
+class _Verdict(NamedTuple):
+    calibration: Calibration
+    loss: float
+    by_looks: Floats
+
+
+def fit(
+    upright: Sequence[Floats], turned: Sequence[Floats], labels: Sequence[str], frames: Sequence[Frame], open_set: bool
+) -> Fit:
+    """`turned` describes the first of the crops at other angles. It is dropped if labels depend on the angle.
+
+    In an `open_set`, the project has labels that none of the crops show.
+    """
     names, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     crops = np.concatenate([np.arange(len(upright)), np.arange(len(turned))])
     rows = np.array([*upright, *turned], np.float32)
@@ -42,28 +54,26 @@ def fit(upright: Sequence[Floats], turned: Sequence[Floats], labels: Sequence[st
     unit_parts(rows)
     details, kinds = (part @ part.T for part in (rows[:, FINE.start : COARSE.stop], rows[:, LAST]))
 
-    def judge(ridge: Ridge, groups: NDArray[np.intp]) -> tuple[Calibration, Floats]:
-        scores = ridge.held_out(groups[crops[: len(ridge.duals)]])[: len(upright)].astype(float)
-        fair = _seen_elsewhere(classes, groups)
-        calibration = Calibration.fit(scores[fair], classes[fair], counts)
-        return calibration, calibration.by_looks(scores) * fair[:, None]
+    def judge(ridge: Ridge, groups: NDArray[np.intp]) -> _Verdict:
+        scores = ridge.held_out(groups[crops[: len(ridge.duals)]])[: len(upright)]
+        strangers = np.bincount(np.unique([classes, groups], axis=1)[0])[classes] == 1
+        calibration, loss = calibrate(scores, classes, counts, strangers, open_set)
+        return _Verdict(calibration, loss, calibration.by_looks(scores) * ~strangers[:, None])
 
-    def attempt(share: float, used: int) -> tuple[Calibration, Ridge, float]:
+    def attempt(share: float, used: int) -> tuple[_Verdict, Ridge, float]:
         # The details are two parts, each of length 1.
         ridge = Ridge((1 - share) / 2 * details[:used, :used] + share * kinds[:used, :used], classes[crops[:used]])
-        return judge(ridge, stretches)[0], ridge, share
+        return judge(ridge, _stretches(frames)), ridge, share
 
-    stretches = _stretches(frames)
-    attempts = (attempt(share, used) for share in _KIND_SHARES[::-1] for used in sorted({len(upright), len(rows)}))
-    calibration, ridge, share = min(attempts, key=lambda found: found[0].loss)
-    weights = calibration.scale * ridge.duals.T @ rows[: len(ridge.duals)]
+    attempts = (attempt(share, used) for share in _KIND_SHARES for used in sorted({len(upright), len(rows)}))
+    verdict, ridge, share = min(attempts, key=lambda found: found[0].loss)
+    weights = ridge.duals.T @ rows[: len(ridge.duals)]
     weights[:, : COARSE.stop] *= (1 - share) / 2
     weights[:, LAST] *= share
-    head = Head(names, mean, weights, calibration.scale * ridge.intercepts + calibration.offsets, calibration.noise)
-    by_frame = judge(ridge, np.unique([frame.key for frame in frames], return_inverse=True)[1])[1]
-    by_stretch = judge(ridge, stretches)[1]
-    tested = by_stretch.any(1)
-    return Fit(head, by_frame, int(tested.sum()), int((by_stretch.argmax(1) == classes)[tested].sum()))
+    by_frame = judge(ridge, np.unique([frame.key for frame in frames], return_inverse=True)[1]).by_looks
+    tested = verdict.by_looks.any(1)
+    right = int((verdict.by_looks.argmax(1) == classes)[tested].sum())
+    return Fit(Head(names, mean, weights, ridge.intercepts, verdict.calibration), by_frame, int(tested.sum()), right)
 
 
 def _stretches(frames: Sequence[Frame]) -> NDArray[np.intp]:
@@ -77,8 +87,3 @@ def _stretches(frames: Sequence[Frame]) -> NDArray[np.intp]:
         for place, frame in enumerate(own)
     }
     return np.array([stretches[frame] for frame in frames])
-
-
-def _seen_elsewhere(classes: NDArray[np.intp], groups: NDArray[np.intp]) -> NDArray[np.bool_]:
-    groups_a_class = np.bincount(np.unique([classes, groups], axis=1)[0])
-    return groups_a_class[classes] > 1

@@ -1,6 +1,6 @@
 """The layer that turns a descriptor into the chances of each label, and its file."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -11,33 +11,57 @@ from salv.core.boxes import Floats
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """Logits are `scale` times the scores, plus `offsets`. `noise` is the share of labels that no picture explains.
+
+    `stranger` is the logit of all labels that have no crop yet. Their chance is what the others leave short of 1.
+    """
+
+    scale: float
+    offsets: Floats
+    noise: float
+    stranger: float
+
+    def by_looks(self, scores: Floats) -> Floats:
+        """Return what crops look like, with no allowance for slips."""
+        logits = self.scale * scores.astype(float) + self.offsets
+        highest = logits.max(-1, keepdims=True)
+        odds = np.exp(logits - highest)
+        return odds / (odds.sum(-1, keepdims=True) + np.exp(self.stranger - highest))
+
+    def chances(self, scores: Floats) -> Floats:
+        return (1 - self.noise) * self.by_looks(scores) + self.noise / scores.shape[-1]
+
+
+@dataclass(frozen=True)
 class Head:
-    """`weights` has a row for each label. `noise` is the share of labels that no picture would explain."""
+    """`weights` has a row for each label."""
 
     labels: NDArray[np.str_]
     mean: Floats
     weights: Floats
-    biases: Floats
-    noise: float
+    intercepts: Floats
+    calibration: Calibration
 
-    def by_looks(self, descriptor: Floats) -> Floats:
+    def scores(self, descriptor: Floats) -> Floats:
         # Not a matrix product: its threads would spin on the cores that the network needs.
-        logits = np.einsum("ld,d->l", self.weights, unit_parts(descriptor - self.mean)) + self.biases
-        odds = np.exp(logits.astype(float) - logits.max())
-        return odds / odds.sum()
-
-    def chances(self, descriptor: Floats) -> Floats:
-        return with_noise(self.by_looks(descriptor), self.noise)
+        return np.einsum("ld,d->l", self.weights, unit_parts(descriptor - self.mean)) + self.intercepts
 
     def write(self, path: Path) -> None:
-        np.savez(path, **vars(replace(self, weights=self.weights.astype(np.float16))))
+        halves = self.weights.astype(np.float16)
+        np.savez(
+            path,
+            labels=self.labels,
+            mean=self.mean,
+            weights=halves,
+            intercepts=self.intercepts,
+            **vars(self.calibration),
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Head":
         with np.load(path) as file:
-            weights = file["weights"].astype(np.float32)
-            return cls(file["labels"], file["mean"], weights, file["biases"], float(file["noise"]))
-
-
-def with_noise(chances: Floats, noise: float) -> Floats:
-    return (1 - noise) * chances + noise / chances.shape[-1]
+            calibration = Calibration(*(file[field.name] for field in fields(Calibration)))
+            return cls(
+                file["labels"], file["mean"], file["weights"].astype(np.float32), file["intercepts"], calibration
+            )

@@ -28,7 +28,8 @@ class Classifier:
         """Take frames with a box in each, of which there are about `count`."""
         requests = ((key, pixels, xyxyn, (0,)) for key, pixels, xyxyn in boxes)
         for key, descriptor in self._backbone.describe(requests, many=count >= _MANY_CROPS):
-            yield key, likeliest(zip(self.labels, self._head.chances(descriptor).tolist(), strict=True))
+            chances = self._head.calibration.chances(self._head.scores(descriptor))
+            yield key, likeliest(zip(self.labels, chances.tolist(), strict=True))
 
 
 @lru_cache(maxsize=8)

@@ -83,21 +83,23 @@ class Job:
             box.turned_key if is_turned else box.key: found.astype(np.float16) for box, is_turned, found in described
         }
         sample.sort(key=lambda box: box.turned_key not in known)
+        counts = Counter(box.label for box in sample)
         progress("Fitting the classifier", 0, 1)
         fitted = fit(
             [known[box.key] for box in sample],
             [known[box.turned_key] for box in sample if box.turned_key in known][:MOST_TURNED],
             [box.label for box in sample],
             [box.frame for box in sample],
+            open_set=any(not example.check.labels <= counts.keys() for example in self.examples.values()),
         )
         progress("Fitting the classifier", 1, 1)
 
-        head, counts = fitted.head, Counter(box.label for box in sample)
+        head = fitted.head
         disputes = [_dispute(box, own, head, counts) for box, own in zip(sample, fitted.by_looks, strict=True)]
         unseen = [box for box in rest if box.agreed_key not in known]
         affordable = unseen[: passes - len(upright) - len(_ANGLES) * len(turned)]
         for box, _, descriptor in self._describe([(box, False) for box in affordable], progress):
-            disputes.append(_dispute(box, head.by_looks(descriptor), head, counts))
+            disputes.append(_dispute(box, head.calibration.by_looks(head.scores(descriptor)), head, counts))
             if not disputes[-1]:
                 known[box.agreed_key] = np.zeros(0)
         write_descriptors(self.cache, known)

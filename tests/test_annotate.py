@@ -65,6 +65,25 @@ def test_two_rounds_on_a_video(tmp_path, local_settings, clip):
     assert YOLO(out / ".salv/models/1/weights.pt").names == dict(enumerate(LABELS))
 
 
+@pytest.mark.usefixtures("backbone")
+def test_slips_are_listed_and_left_as_they_are(tmp_path, local_settings, clip):
+    checked = {f"{number:06d}.jpg": truth(number) for number in range(0, 120, 8)}
+    checked["000040.jpg"] = scenes.renamed(truth(40), Car="drone")
+    checked["000080.jpg"] = scenes.only(truth(80), "Car")
+    out, path = tmp_path / "out", scenes.write_checked(tmp_path / "checked.json", LABELS, checked)
+    command = ["annotate", clip, "--labels", "Car,drone", "--out", out, "--checked", path]
+    assert "drone looks like Car" in run_salv(local_settings, *command)
+    slips = {slip["link"]: slip for slip in json.loads((out / "slips.json").read_text())}
+    found = {link: (slip["kind"], slip["suggested"]) for link, slip in slips.items()}
+    assert found == {"000040.jpg": ("label", "Car"), "000080.jpg": ("missing box", "drone")}
+    written = scenes.read_annotations(out / "annotations.json")
+    assert all(scenes.agree(written[name], boxes, 0.99999) for name, boxes in checked.items())
+
+    run_salv(local_settings, "dismiss", slips["000080.jpg"]["id"], "--out", out)
+    run_salv(local_settings, *command)
+    assert json.loads((out / "slips.json").read_text()) == [slips["000040.jpg"]]
+
+
 def test_without_yolo_weights_resnet_learns_from_the_first_frames(tmp_path, clip, resnet):
     (tmp_path / "weights").mkdir()
     (tmp_path / "weights/yolo11n.pt.unavailable").touch()

@@ -113,6 +113,19 @@ def test_it_is_not_sure_of_labels_that_pictures_do_not_explain(tmp_path, backbon
     assert not card.disputes
 
 
+def test_labels_that_have_no_box_yet_keep_a_chance(tmp_path, backbone):
+    examples = examples_of(tmp_path, ["K"] * 4 + ["Q"] * 4 + ["J", "A", "7"])
+
+    def chance_of_the_known(examples):
+        classifier, _ = train(tmp_path, backbone, examples)
+        return [sum(chances.values()) for _, chances in classifier.classify((w, *sign(w, 900)) for w in ["K", "<&>"])]
+
+    assert chance_of_the_known(examples) == pytest.approx([1, 1], abs=1e-3)
+    longer = {f: replace(e, check=replace(e.check, labels=e.check.labels | {"<&>"})) for f, e in examples.items()}
+    familiar, strange = chance_of_the_known(longer)
+    assert strange < 0.5 < 0.9 < familiar
+
+
 def test_a_round_describes_only_new_boxes_and_those_past_the_limits_wait_their_turn(tmp_path, backbone, monkeypatch):
     for name, value in {"MOST_CROPS": 12, "MOST_TURNED": 2, "PASSES": 30}.items():
         monkeypatch.setattr(training, name, value)

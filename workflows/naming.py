@@ -1,5 +1,6 @@
 """Giving proposed boxes the class on which the detector, the classifier and the rest of their track agree best."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
@@ -12,6 +13,7 @@ from salv.core.boxes import Boxes, Floats, areas, match
 from salv.core.classes import Chances, certainty, likeliest, pool
 from salv.core.frames import Frame, FrameReader, Pixels, Sighting
 from salv.core.progress import Progress
+from salv.core.streams import chunks
 
 # The detector's opinion counts to a power between these, and the classifier's in full. A detector is nearly certain
 # only of classes that it knew from far more pictures than a project has. Of those that it has just learnt, it is
@@ -23,9 +25,17 @@ CROPS_A_TRACK = 3
 _SAME_OBJECT_IOU = 0.5
 
 
-class _Place(NamedTuple):
+class _Crop(NamedTuple):
     frame: Frame
+    xyxyn: tuple[float, ...]
+
+
+class _Doubtful(NamedTuple):
+    """`position` is among the boxes of its frame. Sure and large boxes have the most `clarity`."""
+
+    crop: _Crop
     position: int
+    clarity: float
 
 
 class Namer:
@@ -37,38 +47,28 @@ class Namer:
         self._classifier = classifier if len(self._known) > 1 else None
         self._read = read
         self._progress = progress
-        self._opinions: dict[tuple[Frame, tuple[float, ...]], Chances] = {}
+        self._opinions: dict[_Crop, Chances] = {}
 
     def name(self, sightings: Mapping[Frame, Sighting]) -> dict[Frame, Sighting]:
         """Take loose frames, or one stretch's tracks. A box without `classes` has a person's label, and keeps it."""
         if self._classifier is None:
             return dict(sightings)
-        objects: dict[_Place | int, list[_Place]] = defaultdict(list)
-        for frame, seen in sightings.items():
-            for position, (track, chances) in enumerate(
-                zip(seen.boxes.tracks.tolist(), seen.boxes.classes, strict=True)
-            ):
-                if certainty(chances) < _BEYOND_DOUBT:
-                    objects[track or _Place(frame, position)].append(_Place(frame, position))
-
-        def box_at(place: _Place) -> Boxes:
-            return sightings[place.frame].boxes[place.position : place.position + 1]
-
-        crops = {
-            name: [
-                (place.frame, tuple(box_at(place).xyxyn[0].tolist()))
-                for place in _clearest(own, Boxes.join([*map(box_at, own)]))
-            ]
-            for name, own in objects.items()
-        }
-        self._look_at({crop for own in crops.values() for crop in own} - self._opinions.keys())
+        objects: dict[object, list[_Doubtful]] = defaultdict(list)
         classes = {frame: seen.boxes.classes.tolist() for frame, seen in sightings.items()}
-        for name, own in objects.items():
-            if opinions := [self._opinions[crop] for crop in crops[name] if crop in self._opinions]:
+        for frame, seen in sightings.items():
+            clarity = seen.boxes.scores * areas(seen.boxes.xyxyn) ** 0.25
+            for position, track in enumerate(seen.boxes.tracks.tolist()):
+                if certainty(classes[frame][position]) < _BEYOND_DOUBT:
+                    crop = _Crop(frame, tuple(seen.boxes.xyxyn[position].tolist()))
+                    objects[track or (frame, position)].append(_Doubtful(crop, position, clarity[position]))
+        chosen = [(boxes, _clearest(boxes)) for boxes in objects.values()]
+        self._look_at({crop for _, crops in chosen for crop in crops} - self._opinions.keys())
+        for boxes, crops in chosen:
+            if opinions := [self._opinions[crop] for crop in crops if crop in self._opinions]:
                 by_looks = pool(opinions, [1 / len(opinions)] * len(opinions))
-                agreed = self._fuse(classes[own[0].frame][own[0].position], by_looks)
-                for frame, position in own:
-                    classes[frame][position] = agreed
+                agreed = self._fuse(classes[boxes[0].crop.frame][boxes[0].position], by_looks)
+                for box in boxes:
+                    classes[box.crop.frame][box.position] = agreed
         return {frame: replace(seen, boxes=seen.boxes.named(classes[frame])) for frame, seen in sightings.items()}
 
     def suggest(self, pixels: Pixels, xyxyn: Floats, detections: Boxes) -> list[Chances]:
@@ -87,15 +87,13 @@ class Namer:
                 suggestions[drawn] = self._fuse(suggestions[drawn], by_looks)
         return suggestions
 
-    def _look_at(self, crops: Set[tuple[Frame, tuple[float, ...]]]) -> None:
+    def _look_at(self, crops: Set[_Crop]) -> None:
         if not (crops and self._classifier):
             return
         by_frame = defaultdict(list)
-        for frame, xyxyn in crops:
-            by_frame[frame].append(xyxyn)
-        boxes = (
-            ((frame, box), pixels, box) for frame, pixels in self._read(sorted(by_frame)) for box in by_frame[frame]
-        )
+        for crop in crops:
+            by_frame[crop.frame].append(crop)
+        boxes = ((crop, pixels, crop.xyxyn) for f, pixels in self._read(sorted(by_frame)) for crop in by_frame[f])
         for done, (crop, chances) in enumerate(self._classifier.classify(boxes, len(crops)), 1):
             self._opinions[crop] = chances
             self._progress("Classifying", done, len(crops))
@@ -112,8 +110,7 @@ class Namer:
         return likeliest([*apart.items(), *((name, left * chance) for name, chance in pooled.items())])
 
 
-def _clearest(places: Sequence[_Place], boxes: Boxes) -> list[_Place]:
-    """Choose the surest and largest box from each part of a track."""
-    clarity = boxes.scores * areas(boxes.xyxyn) ** 0.25
-    parts = np.array_split(np.arange(len(places)), min(len(places), CROPS_A_TRACK))
-    return [places[part[clarity[part].argmax()]] for part in parts]
+def _clearest(track: Sequence[_Doubtful]) -> list[_Crop]:
+    """Choose one box from each part of a track."""
+    parts = chunks(track, math.ceil(len(track) / CROPS_A_TRACK))
+    return [max(part, key=lambda box: box.clarity).crop for part in parts]
