@@ -12,7 +12,7 @@ from salv.backend.label_studio.editor_frames import rate_mismatch
 from salv.backend.settings import Settings
 from salv.backend.slips import describe_slips
 from salv.backend.store.database import Store
-from salv.backend.store.tables import Clip, Project, Task, VideoTask
+from salv.backend.store.tables import CheckRow, Clip, Project, Task, VideoTask
 from salv.classifiers.card import Card, Summary
 from salv.core.errors import SalvError
 from salv.workflows.quality import Quality
@@ -21,6 +21,7 @@ from salv.workflows.versions import Versions
 
 # An image that failed is reported for this long, since nothing says when it has been mended.
 _MEDIA_PROBLEM_S = 3600
+_MOST_TASKS_NAMED = 10
 
 
 def gather_status(settings: Settings, remote_id: int | None) -> dict[str, Any]:
@@ -48,6 +49,8 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
         queued = session.scalar(select(func.count()).where(own, Task.state == "open", Task.rank > 0))
         lengths = session.scalars(select(Clip.length).filter_by(project_id=project.id)).all()
         videos = session.scalars(select(VideoTask).filter_by(project_id=project.id).order_by(VideoTask.task_id)).all()
+        plain = select(CheckRow.task_id).filter_by(project_id=project.id).order_by(CheckRow.task_id)
+        unlabelled = session.scalars(plain.where(CheckRow.content["unknown"].as_string() != "[]")).all()
     mismatches = (rate_mismatch(task.task_id, task.rate, task.own_rate) for task in videos if task.own_rate)
     quality = Quality.read(project_folder(settings.home, project.id))
     version = Versions(project_folder(settings.home, project.id) / "models").current()
@@ -70,6 +73,7 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
         "known_labels": project.known_labels,
         "classifier": classifier and classifier.summary.model_dump(),
         "slips": Slips(project_folder(settings.home, project.id)).documents(),
+        "tasks_with_unlabelled_boxes": list(unlabelled),
         "quality": quality and quality.model_dump(),
         "video_tasks": len(videos),
         "tracked_videos": sum(task.delivered > 0 for task in videos),
@@ -111,6 +115,10 @@ def describe(status: dict[str, Any]) -> Iterator[str]:
             yield "  Tracked: {tracked_videos} of {video_tasks} videos".format(**project)
         if project["frame_rate_warning"]:
             yield f"  Note:    {project['frame_rate_warning']}"
+        if tasks := project["tasks_with_unlabelled_boxes"]:
+            more = f", and {len(tasks) - _MOST_TASKS_NAMED} more" if len(tasks) > _MOST_TASKS_NAMED else ""
+            named = ", ".join(map(str, tasks[:_MOST_TASKS_NAMED]))
+            yield f"  Note:    Boxes were submitted without a label in task {named}{more}."
         for place, line in enumerate(Quality(**project["quality"]).describe() if project["quality"] else []):
             yield f"  {'' if place else 'Quality:':<9}{line}"
         for place, line in enumerate(describe_slips(project["slips"], "`salv status --json`")):

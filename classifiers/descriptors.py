@@ -23,7 +23,8 @@ Key = TypeVar("Key")
 FORMAT = 1
 # One half of a symmetric matrix of 128 channels, one of 256, and the last features.
 FINE, COARSE, LAST = slice(0, 8256), slice(8256, 41152), slice(41152, 41664)
-LENGTH = LAST.stop
+# Degrees. A turned descriptor is the mean of a crop at about these angles.
+ANGLES = (-30, 30, 90, 180)
 
 
 @dataclass(frozen=True)

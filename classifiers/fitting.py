@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from salv.classifiers.calibration import calibrate
 from salv.classifiers.descriptors import COARSE, FINE, LAST, unit_parts
-from salv.classifiers.head import Calibration, Head
+from salv.classifiers.head import Calibration, Head, lead
 from salv.classifiers.ridge import Ridge
 from salv.core.boxes import Floats
 from salv.core.frames import Frame
 
 # The last features' share of the kernel: large for kinds of things, small for labels that differ in details.
 _KIND_SHARES = (0.5, 0.05)
+# Most mistakes are among the closest calls. A second look costs four passes, so this share adds a sixth to the time.
+_CLOSE_CALL_SHARE = 0.04
 _STRETCHES_A_CLIP = 5
 
 
@@ -37,15 +39,13 @@ class _Verdict(NamedTuple):
     calibration: Calibration
     loss: float
     by_looks: Floats
+    leads: Floats
 
 
 def fit(
     upright: Sequence[Floats], turned: Sequence[Floats], labels: Sequence[str], frames: Sequence[Frame], open_set: bool
 ) -> Fit:
-    """`turned` describes the first of the crops at other angles. It is dropped if labels depend on the angle.
-
-    In an `open_set`, the project has labels that none of the crops show.
-    """
+    """`turned` describes the first of the crops at other angles. It is dropped if labels depend on the angle."""
     names, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     crops = np.concatenate([np.arange(len(upright)), np.arange(len(turned))])
     rows = np.array([*upright, *turned], np.float32)
@@ -58,7 +58,7 @@ def fit(
         scores = ridge.held_out(groups[crops[: len(ridge.duals)]])[: len(upright)]
         strangers = np.bincount(np.unique([classes, groups], axis=1)[0])[classes] == 1
         calibration, loss = calibrate(scores, classes, counts, strangers, open_set)
-        return _Verdict(calibration, loss, calibration.by_looks(scores) * ~strangers[:, None])
+        return _Verdict(calibration, loss, calibration.by_looks(scores) * ~strangers[:, None], lead(scores))
 
     def attempt(share: float, used: int) -> tuple[_Verdict, Ridge, float]:
         # The details are two parts, each of length 1.
@@ -73,7 +73,14 @@ def fit(
     by_frame = judge(ridge, np.unique([frame.key for frame in frames], return_inverse=True)[1]).by_looks
     tested = verdict.by_looks.any(1)
     right = int((verdict.by_looks.argmax(1) == classes)[tested].sum())
-    return Fit(Head(names, mean, weights, ridge.intercepts, verdict.calibration), by_frame, int(tested.sum()), right)
+    learnt_turned = len(ridge.duals) > len(upright)
+    close_call = float(np.quantile(verdict.leads, _CLOSE_CALL_SHARE)) if learnt_turned else 0
+    return Fit(
+        Head(names, mean, weights, ridge.intercepts, verdict.calibration, close_call),
+        by_frame,
+        int(tested.sum()),
+        right,
+    )
 
 
 def _stretches(frames: Sequence[Frame]) -> NDArray[np.intp]:

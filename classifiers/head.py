@@ -35,13 +35,14 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Head:
-    """`weights` has a row for each label."""
+    """`weights` has a row for each label. A crop whose `lead` is below `close_call` deserves a look at other angles."""
 
     labels: NDArray[np.str_]
     mean: Floats
     weights: Floats
     intercepts: Floats
     calibration: Calibration
+    close_call: float
 
     def scores(self, descriptor: Floats) -> Floats:
         # Not a matrix product: its threads would spin on the cores that the network needs.
@@ -55,6 +56,7 @@ class Head:
             mean=self.mean,
             weights=halves,
             intercepts=self.intercepts,
+            close_call=self.close_call,
             **vars(self.calibration),
         )
 
@@ -63,5 +65,15 @@ class Head:
         with np.load(path) as file:
             calibration = Calibration(*(file[field.name] for field in fields(Calibration)))
             return cls(
-                file["labels"], file["mean"], file["weights"].astype(np.float32), file["intercepts"], calibration
+                file["labels"],
+                file["mean"],
+                file["weights"].astype(np.float32),
+                file["intercepts"],
+                calibration,
+                float(file["close_call"]),
             )
+
+
+def lead(scores: Floats) -> Floats:
+    """Return by how much the best label's score exceeds the next."""
+    return np.diff(np.sort(scores)[..., -2:])[..., 0]

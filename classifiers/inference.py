@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from salv.classifiers.descriptors import Backbone, Key
-from salv.classifiers.head import Head
+from salv.classifiers.descriptors import ANGLES, Backbone, Key
+from salv.classifiers.head import Head, lead
 from salv.core.classes import Chances, likeliest
 from salv.core.frames import Pixels
 
@@ -26,9 +26,14 @@ class Classifier:
         self, boxes: Iterable[tuple[Key, Pixels, Sequence[float]]], count: int = 1
     ) -> Iterator[tuple[Key, Chances]]:
         """Take frames with a box in each, of which there are about `count`."""
-        requests = ((key, pixels, xyxyn, (0,)) for key, pixels, xyxyn in boxes)
-        for key, descriptor in self._backbone.describe(requests, many=count >= _MANY_CROPS):
-            chances = self._head.calibration.chances(self._head.scores(descriptor))
+        head, many = self._head, count >= _MANY_CROPS
+        requests = (((key, pixels, xyxyn), pixels, xyxyn, (0,)) for key, pixels, xyxyn in boxes)
+        for (key, pixels, xyxyn), descriptor in self._backbone.describe(requests, many):
+            scores = head.scores(descriptor)
+            if lead(scores) < head.close_call:
+                [(_, turned)] = self._backbone.describe([(key, pixels, xyxyn, ANGLES)], many)
+                scores = (scores + head.scores(turned)) / 2
+            chances = head.calibration.chances(scores)
             yield key, likeliest(zip(self.labels, chances.tolist(), strict=True))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from salv.classifiers.cache import read_descriptors, write_descriptors
 from salv.classifiers.card import Card, Summary
-from salv.classifiers.descriptors import Backbone
+from salv.classifiers.descriptors import ANGLES, Backbone
 from salv.classifiers.head import Head
 from salv.classifiers.inference import HEAD_FILE
 from salv.core.boxes import Floats
@@ -23,8 +23,7 @@ from salv.core.slips import Slip
 
 # Fitting takes the cube of these in time, and 250 kB a row in memory. Every label gets an equal share.
 MOST_CROPS, MOST_TURNED = 2000, 1000
-# A turned descriptor is the mean of a crop at these angles, each off by up to the jitter.
-_ANGLES, _ANGLE_JITTER = np.array([-30, 30, 90, 180]), 15
+_JITTER_DEGREES = 15
 # Passes of the network in a round of up to so many fresh frames; more by the square root, as the detector's steps.
 PASSES, _FRAMES_IN_A_ROUND = 2200, 40
 # A label is disputed when a rival has this chance, and the label itself at most that. A slip lands on any one label
@@ -57,12 +56,16 @@ class _Box:
 
 @dataclass(frozen=True)
 class Job:
-    """A job for the worker process: add a classifier to a model's `folder`. The examples must show two labels."""
+    """A job for the worker process: add a classifier to a model's `folder`. The examples must show two labels.
+
+    In an `open_set`, the project has labels that they don't show.
+    """
 
     folder: Path
     backbone: Backbone
     examples: Mapping[Frame, Example]
     cache: Path
+    open_set: bool = False
 
     def run(self, progress: Progress) -> None:
         # SciPy's optimisers are slow to import, and only the worker needs them.
@@ -77,7 +80,7 @@ class Job:
 
         upright = [box for box in sample if box.key not in known]
         turned = [box for box in sample[:MOST_TURNED] if box.turned_key not in known]
-        turned = turned[: (passes - len(upright)) // len(_ANGLES)]
+        turned = turned[: (passes - len(upright)) // len(ANGLES)]
         described = self._describe([*((box, False) for box in upright), *((box, True) for box in turned)], progress)
         known |= {
             box.turned_key if is_turned else box.key: found.astype(np.float16) for box, is_turned, found in described
@@ -90,14 +93,14 @@ class Job:
             [known[box.turned_key] for box in sample if box.turned_key in known][:MOST_TURNED],
             [box.label for box in sample],
             [box.frame for box in sample],
-            open_set=any(not example.check.labels <= counts.keys() for example in self.examples.values()),
+            self.open_set,
         )
         progress("Fitting the classifier", 1, 1)
 
         head = fitted.head
         disputes = [_dispute(box, own, head, counts) for box, own in zip(sample, fitted.by_looks, strict=True)]
         unseen = [box for box in rest if box.agreed_key not in known]
-        affordable = unseen[: passes - len(upright) - len(_ANGLES) * len(turned)]
+        affordable = unseen[: passes - len(upright) - len(ANGLES) * len(turned)]
         for box, _, descriptor in self._describe([(box, False) for box in affordable], progress):
             disputes.append(_dispute(box, head.calibration.by_looks(head.scores(descriptor)), head, counts))
             if not disputes[-1]:
@@ -133,7 +136,7 @@ class Job:
         picture = lru_cache(maxsize=1)(lambda frame: read_image(self.examples[frame].image))
 
         def angles(box: _Box) -> list[float]:
-            return list(_ANGLES + np.random.default_rng(int(box.key, 16)).uniform(-1, 1, len(_ANGLES)) * _ANGLE_JITTER)
+            return list(ANGLES + np.random.default_rng(int(box.key, 16)).uniform(-1, 1, len(ANGLES)) * _JITTER_DEGREES)
 
         requests = (
             ((box, is_turned), picture(box.frame), box.xyxyn, angles(box) if is_turned else [0])

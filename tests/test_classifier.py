@@ -48,8 +48,8 @@ def examples_of(folder, labels, picture=sign):
     }
 
 
-def train(folder, backbone, examples):
-    training.Job(folder, backbone, examples, folder / "cache.sqlite").run(no_progress)
+def train(folder, backbone, examples, **options):
+    training.Job(folder, backbone, examples, folder / "cache.sqlite", **options).run(no_progress)
     return Classifier(folder, backbone), Card.read(folder)
 
 
@@ -116,13 +116,12 @@ def test_it_is_not_sure_of_labels_that_pictures_do_not_explain(tmp_path, backbon
 def test_labels_that_have_no_box_yet_keep_a_chance(tmp_path, backbone):
     examples = examples_of(tmp_path, ["K"] * 4 + ["Q"] * 4 + ["J", "A", "7"])
 
-    def chance_of_the_known(examples):
-        classifier, _ = train(tmp_path, backbone, examples)
+    def chance_of_the_known(open_set):
+        classifier, _ = train(tmp_path, backbone, examples, open_set=open_set)
         return [sum(chances.values()) for _, chances in classifier.classify((w, *sign(w, 900)) for w in ["K", "<&>"])]
 
-    assert chance_of_the_known(examples) == pytest.approx([1, 1], abs=1e-3)
-    longer = {f: replace(e, check=replace(e.check, labels=e.check.labels | {"<&>"})) for f, e in examples.items()}
-    familiar, strange = chance_of_the_known(longer)
+    assert chance_of_the_known(open_set=False) == pytest.approx([1, 1], abs=1e-3)
+    familiar, strange = chance_of_the_known(open_set=True)
     assert strange < 0.5 < 0.9 < familiar
 
 

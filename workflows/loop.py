@@ -38,7 +38,7 @@ _OUTDATED_SHARE = 0.2
 _FRAMES_THAT_REPAY_QUANTISING = 700
 # Where there is too much to look at, this many random frames stand for the rest in the estimate.
 _SAMPLE_FRAMES = 60
-# At most this many checked frames are searched for missing boxes at a time.
+# In long footage, at most this many checked frames are searched for missing boxes at a time.
 _FRAMES_EXAMINED = 100
 _SANITY_FRAMES = 8
 _SANITY_IOU = 0.3
@@ -93,7 +93,7 @@ class Loop:
                 raise SalvError("Nothing to train on: the checked frames can't be read, or their boxes have no area.")
             number = self.versions.next_number()
             with self.versions.building(number) as draft:
-                disputes = self._train_classifier(draft, by_frame)
+                disputes = self._train_classifier(draft, by_frame, survey.labels)
                 start = previous.model.checkpoint if previous else None
                 large = sum(survey.clips.values()) + len(survey.images) >= _FRAMES_THAT_REPAY_QUANTISING
                 run_job(Job(draft, base, start, survey.labels, examples, quantise=large), self._progress)
@@ -106,21 +106,23 @@ class Loop:
                     finished_at=time.time(),
                 )
                 self.versions.record(draft, training)
-            self.versions.switch(number)
             self.slips.record_disputes(self._linked(disputes))
+            self.versions.switch(number)
 
-    def _train_classifier(self, draft: Path, examples: Mapping[Frame, Example]) -> list[Slip]:
+    def _train_classifier(self, draft: Path, examples: Mapping[Frame, Example], labels: Sequence[Label]) -> list[Slip]:
         """With one label there is nothing to tell apart."""
         shown = {label for example in examples.values() for label in example.check.boxes.labels.tolist()}
         if len(shown) > 1 and (backbone := self._base.backbone(self._progress)):
-            run_job(ClassifierJob(draft, backbone, examples, self.folder / "descriptors.sqlite"), self._progress)
+            cache = self.folder / "descriptors.sqlite"
+            run_job(ClassifierJob(draft, backbone, examples, cache, open_set=len(shown) < len(labels)), self._progress)
         card = Card.read(draft)
         return card.disputes if card else []
 
     def look_for_misses(self, survey: Survey, proposer: Proposer) -> None:
         """Only a model that has learnt from these people knows what they would box."""
         if self._policy.tracking and proposer.detector.model.card.trained:
-            frames = [f for f in self.slips.unexamined(survey.checks) if f.media in survey.clips][:_FRAMES_EXAMINED]
+            frames = [f for f in self.slips.unexamined(survey.checks) if f.media in survey.clips]
+            frames = frames if survey.is_short else frames[:_FRAMES_EXAMINED]
             found = self._linked(list(find_misses(frames, survey, proposer.detect)))
             self.slips.record_misses(found, {frame: survey.checks[frame] for frame in frames})
         self.slips.follow(survey.checks)

@@ -54,6 +54,7 @@ def _training_is_due(host: LabelStudioHost, survey: Survey) -> bool:
 
 def _train(host: LabelStudioHost) -> None:
     host.loop.learn()
+    _note_known_labels(host)
     # Elsewhere this comes with each round of the queue, whose detections it shares.
     if host.config.is_video:
         survey = host.survey()
@@ -85,13 +86,18 @@ def _queue(host: LabelStudioHost) -> None:
     reserve = RESERVE + RESERVE_AN_ACCOUNT * accounts + RESERVE_AN_ANNOTATOR * annotators
     reserve = min(reserve, MOST_RANKED_A_ROUND - TOP_UP)
     host.loop.publish(selector_named(host.project.selector or DEFAULT_SELECTOR), reserve + TOP_UP)
+    _note_known_labels(host)
     host.context.store.update(
         host.project.id,
         queue_started_at=started_at,
         queue_revision=host.stamp().revision,
         queue_reserve=reserve,
-        known_labels=sorted(host.loop.proposer(Survey(host.config.labels)).detector.known_labels),
     )
+
+
+def _note_known_labels(host: LabelStudioHost) -> None:
+    known = host.loop.proposer(Survey(host.config.labels)).detector.known_labels
+    host.context.store.update(host.project.id, known_labels=sorted(known))
 
 
 def _frames_without_tasks(host: LabelStudioHost) -> list[Frame]:

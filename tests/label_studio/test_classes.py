@@ -76,6 +76,8 @@ def test_drawn_boxes_get_their_classes_and_a_slip_is_listed_with_a_link(page, ne
     project.salv("dismiss", listed["pea"]["id"])
     assert not project.status()["slips"]
 
+    # Auto-Detect, once chosen, must still draw on later tasks.
+    press(page, "m")
     project.wait_for_queue()
     open_task(page, f"/projects/{project.id}/data?task={tasks[9]}")
     assert scenes.agree(boxes_of(in_editor(page)), truths[9])
@@ -84,7 +86,6 @@ def test_drawn_boxes_get_their_classes_and_a_slip_is_listed_with_a_link(page, ne
     press(page, "Escape")
     page.evaluate("Htx.annotationStore.selected.deleteAllRegions()")
 
-    press(page, "m")
     for box in truths[9].xyxyn[:2]:
         draw(page, box)
     assert scenes.agree(boxes_of(in_editor(page)), truths[9][:2])
@@ -123,5 +124,10 @@ def test_the_config_changes_only_on_request_and_is_put_back(new_project, admin, 
     assert not ask([])
     assert ask([{"type": "rectangle", "to_name": "image", "value": 3}])["result"][0]["value"] == 3
 
+    annotation = admin("POST", f"/api/tasks/{task}/annotations/", {"result": plain})["id"]
+    project.wait_for(tasks_with_unlabelled_boxes=[task])
+    assert f"without a label in task {task}." in project.salv("status")
+    assert apart or "Keep <Rectangle" in project.salv("disconnect", "label-studio", "--dry-run")
+    admin("DELETE", f"/api/annotations/{annotation}/")
     project.salv("disconnect", "label-studio")
     assert admin("GET", project.path)["label_config"] == config
