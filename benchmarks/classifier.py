@@ -4,9 +4,10 @@ import argparse
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from salv.core.classes import best, certainty
 from salv.core.frames import Check, Example, Frame
 from salv.core.labels import Label
 from salv.core.progress import no_progress
+from salv.core.streams import chunks
 from salv.detectors.jobs import Job
 from salv.runtime.worker import run_job
 from salv.workflows.base_model import Base
@@ -27,7 +29,7 @@ from salv.workflows.base_model import Base
 FOLDS = 5
 _CROPS_A_CLASS = (5, 10, 20, 40, None)
 _SWAPPED_SHARE = 0.05
-_TIMED_CROPS = 96
+_TIMED_CROPS, _TIMINGS = 96, 5
 
 
 class Bench:
@@ -120,15 +122,16 @@ def report_suggestion_time(bench: Bench) -> None:
         ]
         stock(torch.stack([prepare(crop) for crop in crops])).softmax(1)
 
+    def milliseconds(run: Callable[[Sequence[Any]], object], count: int) -> float:
+        started = time.perf_counter()
+        for some in chunks(boxes, count):
+            run(some)
+        return 1000 * (time.perf_counter() - started) / len(boxes)
+
     print("\n| Boxes at once | Stock, ms a box | SALV | Share |\n|---|---|---|---|")
     for count in (1, 8, 32):
-        times = []
-        for run in (run_stock, lambda some: list(classifier.classify(some, len(some)))):
-            run(boxes[:count])
-            started = time.perf_counter()
-            for start in range(0, len(boxes), count):
-                run(boxes[start : start + count])
-            times.append(1000 * (time.perf_counter() - started) / len(boxes))
+        runs = (run_stock, lambda some: list(classifier.classify(some, len(some))))
+        times = np.median([[milliseconds(run, count) for run in runs] for _ in range(_TIMINGS)], axis=0)
         print(f"| {count} | {times[0]:.1f} | {times[1]:.1f} | {times[1] / times[0]:.2f} |", flush=True)
 
 

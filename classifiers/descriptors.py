@@ -40,7 +40,10 @@ class Backbone:
     def describe(
         self, requests: Iterable[tuple[Key, Pixels, Sequence[float], Sequence[float]]], many: bool
     ) -> Iterator[tuple[Key, Floats]]:
-        """Take a frame, a box, and angles in degrees. Yield the mean descriptor of the box at those angles."""
+        """Take a frame, a box, and angles in degrees. Yield the mean descriptor of the box at those angles.
+
+        With `many`, each core takes a box of its own.
+        """
         network = open_network(self.network, many, None, True)
 
         def one(crop: Pixels) -> Floats:
@@ -51,7 +54,7 @@ class Backbone:
             key, pixels, xyxyn, angles = request
             return key, np.mean([one(cut(pixels, xyxyn, degrees)) for degrees in angles], axis=0)
 
-        return map_ahead(mean, requests, network.threads)
+        return map_ahead(mean, requests, network.threads) if many else map(mean, requests)
 
 
 @dataclass(frozen=True)

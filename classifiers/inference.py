@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from salv.classifiers.descriptors import ANGLES, Backbone, Key
 from salv.classifiers.head import Head, lead
 from salv.core.classes import Chances, likeliest
 from salv.core.frames import Pixels
 
 HEAD_FILE = "classifier.npz"
-# From this many crops on, it pays to give each core a crop of its own.
-_MANY_CROPS = 100
 
 
 class Classifier:
@@ -26,13 +26,13 @@ class Classifier:
         self, boxes: Iterable[tuple[Key, Pixels, Sequence[float]]], count: int = 1
     ) -> Iterator[tuple[Key, Chances]]:
         """Take frames with a box in each, of which there are about `count`."""
-        head, many = self._head, count >= _MANY_CROPS
+        head, many = self._head, count > 1
         requests = (((key, pixels, xyxyn), pixels, xyxyn, (0,)) for key, pixels, xyxyn in boxes)
         for (key, pixels, xyxyn), descriptor in self._backbone.describe(requests, many):
             scores = head.scores(descriptor)
             if lead(scores) < head.close_call:
-                [(_, turned)] = self._backbone.describe([(key, pixels, xyxyn, ANGLES)], many)
-                scores = (scores + head.scores(turned)) / 2
+                views = self._backbone.describe([(key, pixels, xyxyn, (degrees,)) for degrees in ANGLES], many)
+                scores = (scores + head.scores(np.mean([view for _, view in views], axis=0))) / 2
             chances = head.calibration.chances(scores)
             yield key, likeliest(zip(self.labels, chances.tolist(), strict=True))
 
