@@ -69,15 +69,15 @@ class Video:
         try:
             # The protocol list keeps a playlist from sending FFmpeg to the network.
             options = {"protocol_whitelist": "file"}
-            with av.open(str(self.path.absolute()), options=options, metadata_errors="replace") as container:
+            with av.open(str(self.path.absolute()), options=options) as container:
                 if not container.streams.video:
                     raise SalvError(f"{self.path} holds no video.")
-                stream = container.streams.video[0]
-                if stream.codec_context is None:
+                codec = container.streams.video[0].codec_context
+                if codec is None:
                     raise SalvError(f"{self.path} uses a codec that SALV can't decode. Re-encode it as H.264.")
-                if stream.width * stream.height > MAX_PIXELS:
+                if codec.width * codec.height > MAX_PIXELS:
                     raise SalvError(f"{self.path} has more than {MAX_PIXELS:,} pixels a frame, SALV's limit.")
-                stream.thread_type = "AUTO"
+                codec.thread_type = "AUTO"
                 yield container
         except av.FFmpegError as error:
             raise SalvError(f"{self.path} can't be read as a video: {error.strerror}.") from error

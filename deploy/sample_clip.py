@@ -22,7 +22,7 @@ def write_video(path: Path, frames: Iterable[Pixels], rate: int = _RATE) -> None
         stream = container.add_stream("libx264", rate, options={"crf": "18"})
         for number, pixels in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())
 

@@ -113,3 +113,13 @@ def test_work_runs_only_a_little_ahead_of_its_reader():
     results = map_ahead(lambda item: -item, source, threads=2)
     assert [next(results) for _ in range(3)] == [0, -1, -2]
     assert next(source) < 10
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    path = tmp_path / "titled.mkv"
+    with av.open(path, "w") as container:
+        container.metadata["title"] = "Stra?e"
+        stream = container.add_stream("mpeg4", width=64, height=48)
+        container.mux(stream.encode(av.VideoFrame(64, 48)) + stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"Stra?e", "Straße".encode("latin-1")))
+    assert [number for number, _ in Video(path).read([0])] == [0]
