@@ -15,8 +15,10 @@ from salv.backend import DEFAULT_PORT, DEFAULT_URL
 from salv.core.errors import SalvError
 
 if TYPE_CHECKING:
-    from salv.backend.label_studio.changes import Change
+    from salv.backend.changes import Change
+    from salv.backend.context import Context
     from salv.backend.settings import Settings
+    from salv.backend.targets import Target
 
 app = typer.Typer(
     help="Semi-automated labelling of video: boxes proposed, frames chosen, and a detector that learns as you work.",
@@ -40,6 +42,8 @@ _SETTINGS = {
     "audits": "yes or no: draw a fifth of the frames at random. By default only with auto. (SALV_AUDITS)",
     "label_studio_url": "Label Studio's address. (LABEL_STUDIO_URL)",
     "label_studio_api_key": "A personal or legacy token. (LABEL_STUDIO_API_KEY)",
+    "cvat_url": "CVAT's address. (CVAT_URL)",
+    "cvat_access_token": "A personal access token that is not read-only. (CVAT_ACCESS_TOKEN)",
 }
 _LOOP_SETTINGS = ["home", "weights", "classifier_weights", "target_f1", "audits"]
 _LOOP_SETTINGS += [name for name in _SETTINGS if name.endswith("_seconds")]
@@ -47,9 +51,13 @@ _LOOP_SETTINGS += [name for name in _SETTINGS if name.endswith("_seconds")]
 
 class HostName(StrEnum):
     LABEL_STUDIO = "label-studio"
+    CVAT = "cvat"
 
 
-ProjectId = Annotated[int, typer.Option("--project", min=1, max=2**62, help="The number in the project's address.")]
+_PROJECT = typer.Option("--project", min=1, max=2**62, help="The number in the project's address.")
+ProjectId = Annotated[int | None, _PROJECT]
+TaskId = Annotated[int | None, typer.Option("--task", min=1, max=2**62, help="Or a CVAT task, by itself.")]
+Server = Annotated[HostName | None, typer.Option(help="Needed only if both servers have a project of that number.")]
 Url = Annotated[str, typer.Option(help="SALV's address, as Label Studio reaches it.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")]
 Preview = Annotated[bool, typer.Option("--preview", help="Also render each video with its boxes on it.")]
@@ -88,7 +96,7 @@ def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs SALV_PASSWORD.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = DEFAULT_PORT,
 ) -> None:
-    """Run the service: answer Label Studio, keep the queue filled, and train."""
+    """Run the service: answer Label Studio and CVAT, keep the queue filled, and train."""
     from salv.backend import service
 
     service.serve(settings, host, port)
@@ -98,9 +106,10 @@ def serve(
 def connect(
     settings: "Settings",
     host: HostName,
-    project: ProjectId,
+    project: ProjectId = None,
+    task: TaskId = None,
     url: Annotated[
-        str | None, typer.Option(help=f"SALV's address, as Label Studio reaches it; at first {DEFAULT_URL}.")
+        str | None, typer.Option(help=f"SALV's address, as the server reaches it; at first {DEFAULT_URL}.")
     ] = None,
     selector: Annotated[str | None, typer.Option(help=f"{_SELECTOR_HELP} At first auto.")] = None,
     from_project: Annotated[
@@ -109,32 +118,60 @@ def connect(
     suggest_classes: Annotated[
         bool,
         typer.Option(
-            "--suggest-classes", help="Add a tag to the labelling config, so that a drawn box gets its class."
+            "--suggest-classes", help="Label Studio: add a tag to the config, so that a drawn box gets its class."
         ),
+    ] = False,
+    completed_is_checked: Annotated[
+        bool | None, typer.Option(help="CVAT: finishing a job checks all of its frames. At first it does not.")
+    ] = None,
+    without_ledger: Annotated[
+        bool, typer.Option("--without-ledger", help="CVAT: go on although SALV's record of what it wrote is lost.")
     ] = False,
     dry_run: DryRun = False,
 ) -> None:
     """Register SALV, its webhook and its queue on a project. Safe to repeat."""
-    from salv.backend.context import Context
+    from salv.backend.cvat import connection as cvat
     from salv.backend.label_studio.connection import plan_connect
 
-    _carry_out(plan_connect(Context(settings), project, url, selector, dry_run, from_project, suggest_classes), dry_run)
+    context, target = _find(settings, host, project, task)
+    if host == HostName.CVAT:
+        _refuse(host, suggest_classes=suggest_classes)
+        options = cvat.Options(url, selector, from_project, completed_is_checked, without_ledger)
+        changes = cvat.plan_connect(context, target, options, dry_run)
+    else:
+        _refuse(host, completed_is_checked=completed_is_checked is not None, without_ledger=without_ledger)
+        changes = plan_connect(context, target.remote_id, url, selector, dry_run, from_project, suggest_classes)
+    _carry_out(changes, dry_run)
 
 
 @command("disconnect", "label-studio --project 1")
-def disconnect(settings: "Settings", host: HostName, project: ProjectId, dry_run: DryRun = False) -> None:
+def disconnect(
+    settings: "Settings",
+    host: HostName,
+    project: ProjectId = None,
+    task: TaskId = None,
+    remove_proposals: Annotated[
+        bool, typer.Option("--remove-proposals", help="CVAT: also remove SALV's untouched boxes from unfinished jobs.")
+    ] = False,
+    dry_run: DryRun = False,
+) -> None:
     """Undo connect. Tasks, annotations and predictions stay."""
-    from salv.backend.context import Context
+    from salv.backend.cvat import connection as cvat
     from salv.backend.label_studio.connection import plan_disconnect
 
-    _carry_out(plan_disconnect(Context(settings), project), dry_run)
+    context, target = _find(settings, host, project, task)
+    if host == HostName.CVAT:
+        _carry_out(cvat.plan_disconnect(context, target, remove_proposals), dry_run)
+    else:
+        _refuse(host, remove_proposals=remove_proposals)
+        _carry_out(plan_disconnect(context, target.remote_id), dry_run)
 
 
 @command("import", "drive.mp4 --project 1")
 def import_videos(
     settings: "Settings",
     videos: Annotated[list[Path], typer.Argument(help="SALV keeps a copy of each.")],
-    project: ProjectId,
+    project: Annotated[int, _PROJECT],
     all_frames: Annotated[bool, typer.Option("--all-frames", help="Make a task for every frame.")] = False,
 ) -> None:
     """Add videos to a Label Studio project, as tasks for the frames that are chosen. Safe to repeat."""
@@ -177,14 +214,19 @@ def annotate(
 
 
 @command("train", "--project 1")
-def train(settings: "Settings", project: ProjectId) -> None:
+def train(settings: "Settings", project: ProjectId = None, task: TaskId = None, host: Server = None) -> None:
     """Retrain now on everything checked, and wait for the new model."""
-    from salv.backend.context import Context
+    from salv.backend.cvat import orders as cvat
     from salv.backend.label_studio import orders
     from salv.backend.terminal import progress_bars
 
+    context, target = _find(settings, host, project, task)
     with progress_bars() as progress:
-        report = orders.train(Context(settings), project, progress)
+        report = (
+            cvat.train(context, target, progress)
+            if target.in_cvat
+            else orders.train(context, target.remote_id, progress)
+        )
     _say(report)
 
 
@@ -193,24 +235,30 @@ def export(
     settings: "Settings",
     out: Annotated[Path, typer.Option(help="A new folder, for the data set and the model.")],
     folder: Annotated[Path | None, typer.Argument(help="The --out folder of `salv annotate`.")] = None,
-    project: Annotated[int | None, typer.Option(min=1, max=2**62, help="Or a Label Studio project.")] = None,
+    project: ProjectId = None,
+    task: TaskId = None,
+    host: Server = None,
     checked_only: Annotated[bool, typer.Option("--checked-only", help="Only frames that a person checked.")] = False,
     every: Annotated[int, typer.Option(min=1, help="Of a video's unchecked frames, only every Nth.")] = 1,
     preview: Preview = False,
 ) -> None:
     """End a project: write a data set that is ready to train on, and the model as a checkpoint and as ONNX."""
     from salv.backend.annotate import export_folder
-    from salv.backend.context import Context
+    from salv.backend.cvat import orders as cvat
     from salv.backend.label_studio.ending import export_project
     from salv.backend.terminal import progress_bars
     from salv.workflows.export import Choices
 
     choices = Choices(out, checked_only, every, preview)
     with progress_bars() as progress:
-        if folder and not project:
+        if folder and not (project or task):
             report = export_folder(settings, folder, choices, progress)
-        elif project and not folder:
-            report = export_project(Context(settings), project, choices, progress)
+        elif (project or task) and not folder:
+            context, target = _find(settings, host, project, task)
+            if target.in_cvat:
+                report = cvat.export_project(context, target, choices, progress)
+            else:
+                report = export_project(context, target.remote_id, choices, progress)
         else:
             raise SalvError("Give either --project ID, or the --out folder of `salv annotate`.")
     _say(report)
@@ -219,13 +267,15 @@ def export(
 @command("status", "--project 1 --json", ["home", "database_url"])
 def status(
     settings: "Settings",
-    project: Annotated[int | None, typer.Option(help="Only this project.")] = None,
+    project: ProjectId = None,
+    task: TaskId = None,
+    host: Server = None,
     as_json: AsJson = False,
 ) -> None:
     """Show each project's tasks, queue, model, estimated quality, suspected slips, running jobs and problems."""
     from salv.backend.status import describe, gather_status
 
-    found = gather_status(settings, project)
+    found = gather_status(settings, host, project, task)
     _say([json.dumps(found, indent=2)] if as_json else describe(found))
 
 
@@ -233,30 +283,50 @@ def status(
 def dismiss(
     settings: "Settings",
     ids: Annotated[list[str], typer.Argument(help="As `salv status` or `salv annotate` lists them.")],
-    project: Annotated[int | None, typer.Option(min=1, max=2**62, help="A Label Studio project.")] = None,
+    project: ProjectId = None,
+    task: TaskId = None,
+    host: Server = None,
     out: Annotated[Path | None, typer.Option(help="Or the --out folder of `salv annotate`.")] = None,
 ) -> None:
     """Say that suspected slips are right as they are, so that they are not listed again."""
     from salv.backend.dismiss import dismiss_slips
 
-    _say(dismiss_slips(settings, ids, project, out))
+    _say(dismiss_slips(settings, ids, host, project, task, out))
 
 
 @command("doctor", "--project 1")
-def doctor(settings: "Settings", project: ProjectId, url: Url = DEFAULT_URL) -> None:
+def doctor(
+    settings: "Settings", project: ProjectId = None, task: TaskId = None, host: Server = None, url: Url = DEFAULT_URL
+) -> None:
     """Follow one real task through the whole set-up, and name the step that fails and its remedy."""
-    from salv.backend.context import Context
+    from salv.backend.cvat import doctor as cvat
     from salv.backend.label_studio.doctor import Doctor
 
-    for finding in Doctor(Context(settings), project, url.rstrip("/")).examine():
+    context, target = _find(settings, host, project, task)
+    doctor = cvat.Doctor(context, target) if target.in_cvat else Doctor(context, target.remote_id, url.rstrip("/"))
+    for finding in doctor.examine():
         _say([f"{'ok' if finding.ok else 'FAILED':<7}{finding.step:<12}{finding.message}"])
         if not finding.ok:
             raise typer.Exit(1)
 
 
+def _find(settings: "Settings", host: str | None, project: int | None, task: int | None) -> tuple["Context", "Target"]:
+    from salv.backend.context import Context
+    from salv.backend.targets import find_target
+
+    context = Context(settings)
+    return context, find_target(settings, context.store, host and str(host), project, task)
+
+
+def _refuse(host: HostName, **given: bool) -> None:
+    if name := next((name for name, value in given.items() if value), None):
+        raise SalvError(f"--{name.replace('_', '-')} is not for {host}.")
+
+
 def _carry_out(changes: Iterable["Change"], dry_run: bool) -> None:
-    done = 0
-    for done, change in enumerate(changes, 1):  # noqa: B007
+    done = False
+    for change in changes:
+        done |= not change.is_advice
         if not dry_run:
             change.apply()
         _say([change.description])

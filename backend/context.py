@@ -1,7 +1,8 @@
-"""What the service and the commands share: the store, the files under `SALV_HOME`, and the host's API."""
+"""What the service and the commands share: the store, the files under `SALV_HOME`, and the hosts' APIs."""
 
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from salv.backend.home import inherited_weights
 from salv.backend.label_studio.api import Api
@@ -10,6 +11,9 @@ from salv.backend.settings import Settings
 from salv.backend.store.database import Store
 from salv.backend.videos import Videos
 from salv.workflows.base_model import Base
+
+if TYPE_CHECKING:
+    from salv.backend.cvat.api import Api as CvatApi
 
 
 class Context:
@@ -37,6 +41,13 @@ class Context:
     @cached_property
     def api(self) -> Api:
         return Api(self.settings)
+
+    @cached_property
+    def cvat(self) -> "CvatApi":
+        # The SDK takes a third of a second to import.
+        from salv.backend.cvat.api import Api as CvatApi
+
+        return CvatApi(self.settings)
 
     @cached_property
     def media(self) -> Media:

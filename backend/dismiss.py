@@ -6,19 +6,23 @@ from pathlib import Path
 from salv.backend.home import WORKSPACE, project_folder
 from salv.backend.settings import Settings
 from salv.backend.slips import write_slips
-from salv.backend.status import projects_numbered
 from salv.backend.store.database import Store
+from salv.backend.targets import find_target
 from salv.core.errors import SalvError
 from salv.workflows.slips import Slips
 
 
-def dismiss_slips(settings: Settings, ids: Sequence[str], remote_id: int | None, out: Path | None) -> list[str]:
-    if out and not remote_id:
+def dismiss_slips(
+    settings: Settings, ids: Sequence[str], host: str | None, remote_id: int | None, task: int | None, out: Path | None
+) -> list[str]:
+    if out and not (remote_id or task):
         folder = out / WORKSPACE
         if not folder.is_dir():
             raise SalvError(f"{out} is not the --out folder of `salv annotate`.")
-    elif remote_id and not out:
-        folder = project_folder(settings.home, projects_numbered(settings, Store(settings), remote_id)[-1].id)
+    elif (remote_id or task) and not out:
+        store = Store(settings)
+        project = find_target(settings, store, host, remote_id, task).stored(settings, store)
+        folder = project_folder(settings.home, project.id)
     else:
         raise SalvError("Give either --project ID, or --out with the folder of `salv annotate`.")
     Slips(folder).dismiss(ids)

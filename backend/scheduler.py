@@ -8,9 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from filelock import BaseFileLock
 
 from salv.backend.context import Context
+from salv.backend.hosts import KINDS, do_work, due_work
 from salv.backend.jobs import Jobs
-from salv.backend.label_studio.api import ProjectGoneError
-from salv.backend.label_studio.work import WORK, do_work, due_work
+from salv.backend.remote import ProjectGoneError
 from salv.backend.store.tables import Project
 from salv.core.errors import SalvError
 
@@ -34,12 +34,12 @@ class Scheduler:
         self._looks: dict[int, Future[None]] = {}
 
     def start(self) -> None:
-        jobs = Jobs(self._context.settings.jobs_database, WORK, self._work)
+        jobs = Jobs(self._context.settings.jobs_database, KINDS, self._work)
         threading.Thread(target=self._run, args=[jobs], name="scheduler", daemon=True).start()
 
-    def hint(self, project_id: int, heard: bool = False) -> None:
-        """Have the project looked at soon. This only touches memory, so it never waits."""
-        self._hinted_at[project_id] = time.time()
+    def hint(self, project_id: int, heard: bool = False, for_s: float = 0) -> None:
+        """Have the project looked at soon, and again `for_s` on end. This only touches memory, so it never waits."""
+        self._hinted_at[project_id] = max(time.time() + for_s, self._hinted_at.get(project_id, 0))
         if heard:
             self._heard_at[project_id] = time.time()
 

@@ -13,6 +13,8 @@ from fastapi.responses import JSONResponse
 from filelock import Timeout
 
 from salv.backend.context import Context
+from salv.backend.cvat import webhook
+from salv.backend.cvat.routes import cvat_routes
 from salv.backend.guard import Guard
 from salv.backend.home import service_lock
 from salv.backend.label_studio.protocol import Protocol
@@ -26,7 +28,7 @@ from salv.workflows.base_model import Base
 log = logging.getLogger(__name__)
 
 
-def start_service(settings: Settings) -> Protocol:
+def start_service(settings: Settings) -> tuple[Context, Scheduler]:
     """Take charge of `SALV_HOME` until the process ends. This returns quickly; slow steps go on behind."""
     context = Context(settings)
     lock = service_lock(settings.home)
@@ -39,22 +41,26 @@ def start_service(settings: Settings) -> Protocol:
     scheduler = Scheduler(context, lock)
     scheduler.start()
     threading.Thread(target=_warm_up, args=[context], daemon=True).start()
-    return Protocol(context, scheduler)
+    return context, scheduler
 
 
 def _warm_up(context: Context) -> None:
     try:
         context.base.model(no_progress)
         log.info("Ready, with the weights %s.", context.base.weights.path)
-        context.api.get("api/current-user/whoami")
+        if context.settings.cvat_url:
+            context.cvat.get("users/self")
+        if context.settings.label_studio_url or not context.settings.cvat_url:
+            context.api.get("api/current-user/whoami")
     except SalvError as error:
         log.error("%s", error)
 
 
-def create_app(protocol: Protocol, password: str | None) -> FastAPI:
+def create_app(context: Context, scheduler: Scheduler) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    app.add_middleware(Guard, password=password)
-    app.include_router(label_studio_routes(protocol))
+    app.add_middleware(Guard, password=context.settings.plain_password, signed=f"{webhook.PATH}/")
+    app.include_router(label_studio_routes(Protocol(context, scheduler)))
+    app.include_router(cvat_routes(context, scheduler))
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -86,7 +92,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     if settings.weights or settings.classifier_weights:
         # Weights that the user named and that can't be read stop the service before it starts.
         Base(settings.home, settings.weights, settings.classifier_weights).model(no_progress)
-    app = create_app(start_service(settings), password)
+    app = create_app(*start_service(settings))
     log.info("Listening on http://%s:%d, with its files in %s.", host, port, settings.home)
     try:
         uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])

@@ -33,6 +33,8 @@ class Settings(BaseSettings):
     audits: bool | None = None
     label_studio_url: HttpUrl | None = Field(None, validation_alias="LABEL_STUDIO_URL")
     label_studio_api_key: SecretStr | None = Field(None, validation_alias="LABEL_STUDIO_API_KEY")
+    cvat_url: HttpUrl | None = Field(None, validation_alias="CVAT_URL")
+    cvat_access_token: SecretStr | None = Field(None, validation_alias="CVAT_ACCESS_TOKEN")
 
     @field_validator("home", "weights", "classifier_weights")
     @classmethod
@@ -84,5 +86,5 @@ def load_settings(**options: Any) -> Settings:
         cause = "it must be an address such as http://localhost:8080" if "url" in first["type"] else first["msg"]
         cause = "it must be yes or no" if "bool" in first["type"] else cause
         name = str(first["loc"][0]).upper()
-        prefix = "" if name.startswith("LABEL_STUDIO") else "SALV_"
+        prefix = "" if name.startswith(("LABEL_STUDIO", "CVAT")) else "SALV_"
         raise SalvError(f"The setting {prefix}{name} is not valid: {cause}.") from None

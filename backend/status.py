@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import func, select
@@ -12,9 +12,9 @@ from salv.backend.label_studio.editor_frames import rate_mismatch
 from salv.backend.settings import Settings
 from salv.backend.slips import describe_slips
 from salv.backend.store.database import Store
-from salv.backend.store.tables import CheckRow, Clip, Project, Task, VideoTask
+from salv.backend.store.tables import CheckRow, Clip, CvatJob, Project, Task, VideoTask
+from salv.backend.targets import LABEL_STUDIO, Target, find_target
 from salv.classifiers.card import Card, Summary
-from salv.core.errors import SalvError
 from salv.workflows.quality import Quality
 from salv.workflows.slips import Slips
 from salv.workflows.versions import Versions
@@ -24,22 +24,19 @@ _MEDIA_PROBLEM_S = 3600
 _MOST_TASKS_NAMED = 10
 
 
-def gather_status(settings: Settings, remote_id: int | None) -> dict[str, Any]:
+def gather_status(settings: Settings, host: str | None, remote_id: int | None, task: int | None) -> dict[str, Any]:
     store = Store(settings)
-    projects = store.projects() if remote_id is None else projects_numbered(settings, store, remote_id)
+    projects = [project for project in store.projects() if not host or project.host.startswith(host)]
+    if remote_id is not None or task:
+        target = find_target(settings, store, host, remote_id, task)
+        target.stored(settings, store)
+        projects = [project for project in projects if Target.of(project) == target]
     running = service_is_running(settings.home)
     return {
         "home": str(settings.home),
         "service_running": running,
         "projects": [_project_status(settings, store, project, running) for project in projects],
     }
-
-
-def projects_numbered(settings: Settings, store: Store, remote_id: int) -> list[Project]:
-    """Oldest first: a number is used again when Label Studio is set up anew."""
-    if projects := [project for project in store.projects() if project.remote_id == remote_id]:
-        return projects
-    raise SalvError(f"{settings.home} has no project {remote_id}. Is SALV_HOME set as it is for `salv serve`?")
 
 
 def _project_status(settings: Settings, store: Store, project: Project, running: bool) -> dict[str, Any]:
@@ -62,7 +59,7 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
         "title": project.title,
         "active": project.active,
         "selector": project.selector if project.connection and not videos else None,
-        "order_by_view": bool(project.connection and project.connection["view"]),
+        "order_by_view": bool(project.connection and project.connection.get("view")),
         "clips": len(lengths),
         "clip_frames": sum(lengths),
         **{state: states[state] for state in ("checked", "skipped", "open")},
@@ -88,22 +85,49 @@ def _project_status(settings: Settings, store: Store, project: Project, running:
             for row in activities
             if row.problem and (row.kind != "media" or time.time() - row.started_at < _MEDIA_PROBLEM_S)
         },
+    } | ({} if project.host == LABEL_STUDIO else _cvat_status(store, project))
+
+
+def _cvat_status(store: Store, project: Project) -> dict[str, Any]:
+    """Count frames, where Label Studio has tasks. The documents are read raw, so that the command starts quickly."""
+    with store.begin() as session:
+        rows = session.scalars(select(CvatJob).filter_by(project_id=project.id)).all()
+    jobs = [(row.layout, row.reading) for row in rows if row.reading["is_listed"]]
+
+    def frames(numbers: Callable[[Any, Any], Iterable[Any]]) -> set[tuple[int, int]]:
+        return {(layout["task"], int(number)) for layout, reading in jobs for number in numbers(layout, reading)}
+
+    checked, skipped = frames(lambda _, reading: reading["checks"]), frames(lambda _, reading: reading["skipped"])
+    shown = frames(lambda layout, _: set(range(layout["first"], layout["last"] + 1)) - set(layout["deleted"]))
+    return {
+        "checked": len(checked),
+        "skipped": len(skipped - checked),
+        "open": len(shown - checked - skipped),
+        "queued": len(frames(lambda _, reading: reading["asked"])),
+        "jobs": len(jobs),
+        "jobs_with_proposals": sum(bool(reading["written"]) for _, reading in jobs),
+        "finished_jobs": sum(reading["is_finished"] for _, reading in jobs),
     }
 
 
 def describe(status: dict[str, Any]) -> Iterator[str]:
     yield f"The service is {'' if status['service_running'] else 'not '}running on {status['home']}."
     if not status["projects"]:
-        yield "No projects yet. Add one with `salv connect label-studio --project ID`."
+        yield "No projects yet. Add one with `salv connect label-studio --project ID`, or the same with cvat."
     for project in status["projects"]:
-        yield f"\nProject {project['project']}: {project['title']}{'' if project['active'] else ' (disconnected)'}"
+        in_cvat = project["host"] != LABEL_STUDIO
+        name = f"CVAT {Target(project['host'], project['project'])}" if in_cvat else f"Project {project['project']}"
+        yield f"\n{name}: {project['title']}{'' if project['active'] else ' (disconnected)'}"
         done = "submitted" if project["video_tasks"] else "checked"
-        yield "  Tasks:   {checked} {done}, {skipped} skipped, {open} open".format(**project, done=done)
+        counts = "{checked} {done}, {skipped} skipped, {open} open".format(**project, done=done)
+        yield f"  {'Frames:' if in_cvat else 'Tasks:':<9}{counts}"
+        if in_cvat:
+            yield "  Jobs:    {jobs}, {jobs_with_proposals} with proposals, {finished_jobs} finished".format(**project)
         if project["clips"]:
             yield "  Videos:  {clips}, with {clip_frames} frames".format(**project)
         if project["selector"]:
             where = ", in the tab 'SALV queue' only" if project["order_by_view"] else ""
-            yield f"  Queue:   {project['queued']} tasks by {project['selector']}{where}"
+            yield f"  Queue:   {project['queued']} {'issues' if in_cvat else 'tasks'} by {project['selector']}{where}"
         start = "another project's model" if project["inherited"] else "the base weights"
         model = "{model}, trained on {trained_on} frames".format(**project) if project["model"] else start
         yield f"  Model:   {model}"

@@ -28,9 +28,9 @@ _JITTER_DEGREES = 15
 PASSES, _FRAMES_IN_A_ROUND = 2200, 40
 # A label is disputed when a rival has this chance, and the label itself at most that. A slip lands on any one label
 # the more rarely the more labels there are, so the other labels share the last figure.
-_RIVAL_CHANCE, _OWN_CHANCE, _OWN_CHANCE_SHARED = 0.3, 0.1, 0.25
+_RIVAL_CHANCE, OWN_CHANCE, _OWN_CHANCE_SHARED = 0.3, 0.1, 0.25
 # With fewer crops of a label, the next one may well look like none of them.
-_LEAST_CROPS_TO_JUDGE = 5
+LEAST_CROPS_TO_JUDGE = 5
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class Job:
 
 def _dispute(box: _Box, by_looks: Floats, head: Head, counts: Mapping[str, int]) -> Slip | None:
     own, rival = by_looks[np.searchsorted(head.labels, box.label)], by_looks.argmax()
-    plausible = own > min(_OWN_CHANCE, _OWN_CHANCE_SHARED / (len(head.labels) - 1))
-    if plausible or by_looks[rival] < _RIVAL_CHANCE or counts[box.label] < _LEAST_CROPS_TO_JUDGE:
+    plausible = own > min(OWN_CHANCE, _OWN_CHANCE_SHARED / (len(head.labels) - 1))
+    if plausible or by_looks[rival] < _RIVAL_CHANCE or counts[box.label] < LEAST_CROPS_TO_JUDGE:
         return None
     return Slip(frame=box.frame, xyxyn=box.xyxyn, label=box.label, suggested=head.labels[rival], chance=by_looks[rival])

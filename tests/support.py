@@ -17,8 +17,10 @@ needs_shared = pytest.mark.skipif(not STAND_IN.exists(), reason="needs the real 
 
 
 def environment(**settings):
-    """Keep the developer's own SALV and Label Studio out of the tests."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SALV_", "LABEL_STUDIO_"))}
+    """Keep the developer's own SALV and servers out of the tests."""
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("SALV_", "LABEL_STUDIO_", "CVAT_"))
+    }
     return inherited | {name: str(value) for name, value in settings.items()}
 
 

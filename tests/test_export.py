@@ -63,7 +63,8 @@ def test_the_preview_keeps_time_and_shows_the_boxes(run, clip):
     assert np.allclose(preview.times, source.times, atol=0.001)
     [(_, drawn)], [(_, plain)] = preview.read([40]), source.read([40])
     changed = np.abs(drawn.astype(int) - plain).max(2) > 40
-    assert changed[180:210, 95:106].any(1).mean() > 0.7
+    # Beside the drone itself, the outline may have the drone's colour.
+    assert changed[np.r_[173:182, 206:215], 95:106].any(1).mean() > 0.7
     assert not changed[70:150].any()
 
 

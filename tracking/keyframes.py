@@ -29,7 +29,7 @@ class KeyTrack:
         """Return whether the box shows on each of the frames, and where it would be."""
         before = np.searchsorted(self.frames, frames, "right") - 1
         shown = (before >= 0) & (self.goes_on[before] | (self.frames[before] == frames))
-        return shown, _interpolate(frames, self.frames, self.xyxyn)
+        return shown, interpolate(frames, self.frames, self.xyxyn)
 
 
 def key_tracks(frames: Sequence[Boxes]) -> list[KeyTrack]:
@@ -45,7 +45,7 @@ def key_tracks(frames: Sequence[Boxes]) -> list[KeyTrack]:
         table = np.array(own)
         numbers, xyxyn_of_rows = table[:, 0].astype(int), table[:, 1:5]
         runs = np.split(np.arange(len(table)), np.flatnonzero(np.diff(numbers) > 1) + 1)
-        keys = np.concatenate([run[_keys(xyxyn_of_rows[run])] for run in runs])
+        keys = np.concatenate([run[key_places(numbers[run], xyxyn_of_rows[run])] for run in runs])
         goes_on = ~np.isin(keys, [run[-1] for run in runs])
         tracks.append(
             KeyTrack(label, numbers[keys], xyxyn_of_rows[keys], goes_on, float(table[:, 5].mean()), classes[track])
@@ -63,13 +63,13 @@ def boxes_on(tracks: Iterable[KeyTrack], frames: NDArray[np.int_]) -> list[Boxes
     return [Boxes.of([r[0] for r in own], [r[1] for r in own], tracks=[r[2] for r in own]) for own in rows]
 
 
-def _keys(xyxyn: Floats) -> list[int]:
+def key_places(frames: NDArray[np.int_], xyxyn: Floats) -> list[int]:
     """Split at the worst frame until none strays, as Douglas and Peucker (1973) do for lines."""
     keys, spans = {0, len(xyxyn) - 1}, [(0, len(xyxyn) - 1)]
     while spans:
         ends = np.array(spans.pop())
         between = np.arange(ends[0] + 1, ends[1])
-        fits = paired_iou(_interpolate(between, ends, xyxyn[ends]), xyxyn[between])
+        fits = paired_iou(interpolate(frames[between], frames[ends], xyxyn[ends]), xyxyn[between])
         if fits.min(initial=1) < FAITHFUL_IOU:
             worst = int(between[fits.argmin()])
             keys.add(worst)
@@ -77,5 +77,5 @@ def _keys(xyxyn: Floats) -> list[int]:
     return sorted(keys)
 
 
-def _interpolate(frames: NDArray[np.int_], keys: NDArray[np.int_], xyxyn: Floats) -> Floats:
+def interpolate(frames: NDArray[np.int_], keys: NDArray[np.int_], xyxyn: Floats) -> Floats:
     return np.column_stack([np.interp(frames, keys, column) for column in xyxyn.T])

@@ -1,7 +1,7 @@
 """The loop: learn from what people checked, choose the next frames, and propose boxes for them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from salv.classifiers.card import Card
 from salv.classifiers.training import Job as ClassifierJob
 from salv.core.boxes import iou
 from salv.core.errors import SalvError
+from salv.core.files import digest
 from salv.core.frames import Example, Frame
 from salv.core.images import read_image
 from salv.core.labels import Label
@@ -22,6 +23,7 @@ from salv.runtime.worker import run_job
 from salv.selectors.audits import audit_places, interleave, random_frames
 from salv.selectors.catalogue import ProjectSelector
 from salv.workflows.base_model import Base
+from salv.workflows.doubted_labels import find_doubts
 from salv.workflows.estimate import estimate
 from salv.workflows.examples import gather_examples
 from salv.workflows.forecasts import Forecast, Forecasts, Reason
@@ -127,18 +129,35 @@ class Loop:
             self.slips.record_misses(found, {frame: survey.checks[frame] for frame in frames})
         self.slips.follow(survey.checks)
 
+    def unquestioned(self, survey: Survey) -> dict[Frame, str]:
+        """Return the checks that the classifier has neither learnt nor judged, each with a name for its verdict."""
+        version = self.versions.current()
+        if not (version and Card.read(version.model.folder)):
+            return {}
+        new = {
+            f: check for f, check in survey.checks.items() if version.training.checks.get(f.key) != check.fingerprint
+        }
+        return self.slips.unquestioned({frame: digest(version.number, new[frame].fingerprint) for frame in new})
+
+    def question_labels(self, survey: Survey) -> None:
+        """Judge new boxes at once, for a host whose editor can't ask for a class."""
+        if frames := self.unquestioned(survey):
+            found = find_doubts(list(frames), survey, self.proposer(survey).suggest)
+            self.slips.record_doubts(self._linked(list(found)), frames)
+
     def _linked(self, slips: Sequence[Slip]) -> list[Slip]:
         links = self._host.links([slip.frame for slip in slips]) if slips else {}
         return [slip.model_copy(update={"link": links[slip.frame]}) for slip in slips if slip.frame in links]
 
-    def publish(self, selector: ProjectSelector, count: int) -> Quality:
-        """Have the host ask for the next `count` frames, with the serving model's proposals."""
+    def publish(self, selector: ProjectSelector, count: int, among: Set[Frame] | None = None) -> Quality:
+        """Have the host ask for the next `count` frames, of all or `among` some, with the serving model's proposals."""
         survey = self._host.survey()
         proposer = self.proposer(survey)
         whole = survey.is_short and not survey.images
         sample = proposer.propose(random_frames(survey, survey.open_count if whole else _SAMPLE_FRAMES))
         quality = estimate(survey, list(sample.values()), self._forecasts.outcomes(survey.checks), self._policy)
-        queue = self._choose(survey, selector, proposer, count, closing=quality.state == "confirming")
+        choice = survey if among is None else survey.within(among)
+        queue = self._choose(choice, selector, proposer, count, closing=quality.state == "confirming")
         self._host.show(queue, proposer.propose)
         trained = proposer.detector.model.card.trained
         forecasts = {

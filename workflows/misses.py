@@ -13,7 +13,7 @@ from salv.tracking.tracker import track
 
 # Frames to each side.
 _REACH = 5
-# On the benchmark's clips, this finds two in three missing boxes, with one false alarm for every fifteen finds.
+# High, since a list of false alarms is soon ignored. It leaves about a third of missing boxes unfound.
 _CONFIDENT = 0.9
 
 

@@ -31,14 +31,15 @@ def write_preview(
         with av.open(str(draft.absolute()), "w", format="mp4") as container:
             rate = Fraction((len(times) - 1) / times[-1]).limit_denominator(1001)
             stream = container.add_stream("libx264", rate, options={"preset": "veryfast"})
-            stream.codec_context.time_base = _TICK_S
+            codec = stream.codec_context
+            codec.time_base = _TICK_S
             for done, (shown, pixels) in enumerate(read(list(labelled)), 1):
                 number = shown.number
                 picture = _draw(resize(pixels, min(_LONGEST_SIDE, max(pixels.shape))), labelled[shown], number)
                 progress("Drawing the preview", done, len(labelled))
-                if not stream.codec_context.is_open:
+                if not codec.is_open:
                     # H.264's usual colour format needs even sides.
-                    stream.width, stream.height = (side + side % 2 for side in picture.size)
+                    codec.width, codec.height = (side + side % 2 for side in picture.size)
                 frame = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
                 frame.pts, frame.time_base = round(times[number] / _TICK_S), _TICK_S
                 container.mux(stream.encode(frame))

@@ -10,8 +10,8 @@ from salv.classifiers.inference import Classifier
 from salv.core.boxes import Boxes, Floats
 from salv.core.classes import Chances
 from salv.core.files import digest
-from salv.core.frames import Frame, FrameReader, Sighting
-from salv.core.progress import Progress
+from salv.core.frames import Frame, FrameReader, Pixels, Sighting
+from salv.core.progress import Progress, no_progress
 from salv.core.survey import Survey
 from salv.detectors.inference import Detector
 from salv.detectors.model import Model
@@ -52,7 +52,8 @@ class Proposer:
         self._survey = survey
         self._policy = policy
         self._read = RecentFrames(read, _RECENT_BYTES if classifier else 0).read
-        self._namer = Namer(classifier, {label.name for label in labels}, self._read, progress)
+        self._namer_for = partial(Namer, classifier, {label.name for label in labels})
+        self._namer = self._namer_for(self._read, progress)
         self._progress = progress
         identity = digest(
             _FORMAT, model.folder.name, model.card_file.stat().st_mtime_ns, [repr(label) for label in labels]
@@ -83,6 +84,12 @@ class Proposer:
     def propose_alone(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
         """Take each frame by itself, checked or not."""
         return self._named(self.look(frames))
+
+    def propose_picture(self, pixels: Pixels, threshold: float | None = None) -> Boxes:
+        """Take a picture that is no frame of the project, and keep nothing of it."""
+        [(frame, seen)] = self.detector.detect([(Frame("picture"), pixels)])
+        sure = seen.from_score(self.threshold(tracked=False) if threshold is None else threshold)
+        return self._namer_for(lambda _: iter([(frame, pixels)]), no_progress).name({frame: sure})[frame].boxes
 
     def suggest(self, frame: Frame, xyxyn: Floats) -> list[Chances]:
         """Return the classes of boxes that a person drew, or none at all if the frame can't be read."""

@@ -27,20 +27,30 @@ class _File(BaseModel):
     dismissed: list[Slip] = []
     mended: list[str] = []
     cleared: dict[str, str] = {}
+    questioned: dict[str, str] = {}
 
 
 class Slips:
     def __init__(self, folder: Path) -> None:
         self._path = folder / SLIPS_FILE
 
-    def documents(self) -> list[dict[str, Any]]:
-        """Return the slips as users get them, likeliest first."""
+    def listed(self) -> list[Slip]:
+        """Return the slips that stand, likeliest first."""
         file = self._read()
-        return [
-            {"id": slip.id, "kind": slip.kind, **slip.model_dump(exclude={"frame"})}
-            for slip in sorted(file.slips, key=lambda slip: -slip.chance)
-            if slip.id not in file.mended
-        ]
+        return [slip for slip in sorted(file.slips, key=lambda slip: -slip.chance) if slip.id not in file.mended]
+
+    def documents(self) -> list[dict[str, Any]]:
+        return [{"id": slip.id, "kind": slip.kind, **slip.model_dump(exclude={"frame"})} for slip in self.listed()]
+
+    def unquestioned(self, verdicts: Mapping[Frame, str]) -> dict[Frame, str]:
+        known = self._read().questioned
+        return {frame: verdict for frame, verdict in verdicts.items() if known.get(frame.key) != verdict}
+
+    def record_doubts(self, found: Sequence[Slip], verdicts: Mapping[Frame, str]) -> None:
+        """Add to the disputed labels, until the next training judges them all again."""
+        with self._changing() as file:
+            file.slips += [slip for slip in _unless_dismissed(found, file) if not any(map(slip.is_like, file.slips))]
+            file.questioned |= {frame.key: verdict for frame, verdict in verdicts.items()}
 
     def unexamined(self, checks: Mapping[Frame, Check]) -> list[Frame]:
         """Return the frames that may lack a box. Those known to come last: a newer model may think otherwise."""
@@ -52,6 +62,7 @@ class Slips:
     def record_disputes(self, found: Sequence[Slip]) -> None:
         with self._changing() as file:
             file.slips = [slip for slip in file.slips if slip.label is None] + _unless_dismissed(found, file)
+            file.questioned = {}
 
     def record_misses(self, found: Sequence[Slip], examined: Mapping[Frame, Check]) -> None:
         with self._changing() as file:

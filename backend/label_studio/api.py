@@ -10,10 +10,9 @@ from typing import Any
 
 import httpx
 
+from salv.backend.remote import ApiError, Json, ProjectGoneError
 from salv.backend.settings import Settings
 from salv.core.errors import SalvError
-
-Json = dict[str, Any]
 
 # An access token lasts 300 s unless the server says otherwise; a refusal renews it too.
 _RENEW_AFTER_S = 240
@@ -24,22 +23,6 @@ _TASK_FIELDS = (
     "id,data,annotations,result,was_cancelled,ground_truth,lead_time,parent_prediction,completed_by,updated_by,"
     "created_at,updated_at"
 )
-
-
-class ApiError(SalvError):
-    """Label Studio answered, and refused."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class ProjectGoneError(SalvError):
-    """The project was deleted, or belongs to another installation."""
-
-
-def seconds(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).timestamp()
 
 
 class Api:

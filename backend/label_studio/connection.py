@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from functools import partial
 
 from salv.backend import DEFAULT_URL
+from salv.backend.changes import Change
 from salv.backend.context import Context
-from salv.backend.home import inherited_weights, project_folder, service_is_running
+from salv.backend.home import service_is_running
+from salv.backend.inheriting import inherit, trained_version
 from salv.backend.label_studio import plain_boxes
-from salv.backend.label_studio.api import Api, ApiError, Json, seconds
-from salv.backend.label_studio.changes import Change
+from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.config import parse_config
-from salv.backend.label_studio.host import HOST
 from salv.backend.label_studio.ordering import SAMPLING, VIEW_TITLE, honours_order, queue_view
+from salv.backend.remote import ApiError, Json, seconds
 from salv.backend.store.tables import Project
+from salv.backend.targets import LABEL_STUDIO, Target
 from salv.core.errors import SalvError
-from salv.core.files import write_atomically
 from salv.selectors.catalogue import DEFAULT_SELECTOR, selector_named
-from salv.workflows.versions import Version, Versions
 
 TITLE = "SALV"
 USER = "salv"
@@ -30,18 +30,18 @@ def enrol(context: Context, remote_id: int) -> Project:
     remote, _ = context.api.project(remote_id)
     parse_config(remote["label_config"])
     require_same_home(context, remote)
-    return context.store.enrol(HOST, remote_id, int(seconds(remote["created_at"])))
+    return context.store.enrol(LABEL_STUDIO, remote_id, int(seconds(remote["created_at"])))
 
 
 def require_same_home(context: Context, remote: Json) -> None:
     """Refuse to work on a project whose service keeps its files somewhere else than this command would."""
-    known = context.store.find(HOST, remote["id"], int(seconds(remote["created_at"])))
+    known = context.store.find(LABEL_STUDIO, remote["id"], int(seconds(remote["created_at"])))
     if known and service_is_running(context.settings.home):
         return
     backend = find_backend(context.api, remote["id"], known.connection if known else None)
     # Listing the models has Label Studio call /setup, which tells a running service of the project.
     answers_from_elsewhere = backend and backend["state"] == "CO" and not service_is_running(context.settings.home)
-    if backend and (answers_from_elsewhere or not context.store.find(HOST, remote["id"])):
+    if backend and (answers_from_elsewhere or not context.store.find(LABEL_STUDIO, remote["id"])):
         raise SalvError(
             f"Project {remote['id']} is served by {backend['url']}, which does not use {context.settings.home}. "
             "Set SALV_HOME as it is for `salv serve`."
@@ -101,9 +101,9 @@ def plan_connect(
         raise SalvError(
             "--suggest-classes needs image tasks: Label Studio sends nothing when a box is drawn on a video."
         )
-    source = _trained_version(context, source_id, remote_id) if source_id else None
+    source = trained_version(context, source_id, Target(LABEL_STUDIO, remote_id)) if source_id else None
     created_at = int(seconds(remote["created_at"]))
-    known = store.find(HOST, remote_id, created_at)
+    known = store.find(LABEL_STUDIO, remote_id, created_at)
     earlier = known.connection if known else None
     url = (url or (earlier["url"] if earlier else DEFAULT_URL)).rstrip("/")
     if not url.startswith(("http://", "https://")):
@@ -129,14 +129,16 @@ def plan_connect(
     if source:
         yield Change(
             f"Start from model {source.number} of project {source_id}, in place of the base weights.",
-            lambda: _inherit(context, store.enrol(HOST, remote_id, created_at).id, source),
+            lambda: inherit(context, store.enrol(LABEL_STUDIO, remote_id, created_at).id, source),
         )
     selector = selector or (known and known.selector) or DEFAULT_SELECTOR
     yield Change(
         f"Queue frames by {selector}, as ranking predictions of version {title!r}."
         if queued
         else "Track every video in the background, and add its tracks as a prediction.",
-        lambda: store.update(store.enrol(HOST, remote_id, created_at).id, connection=connection, selector=selector),
+        lambda: store.update(
+            store.enrol(LABEL_STUDIO, remote_id, created_at).id, connection=connection, selector=selector
+        ),
     )
     yield Change(
         f"Send the project's events to {url}/webhook.", partial(_save_webhook, api, remote_id, url, backend, password)
@@ -158,14 +160,14 @@ def plan_connect(
     yield from plain_boxes.plan_adding(api, remote, suggest_classes)
     if not dry_run:
         now = time.time()
-        store.update(store.enrol(HOST, remote_id, created_at).id, queue_requested_at=now, read_requested_at=now)
+        store.update(store.enrol(LABEL_STUDIO, remote_id, created_at).id, queue_requested_at=now, read_requested_at=now)
 
 
 def plan_disconnect(context: Context, remote_id: int) -> Iterator[Change]:
     api, store = context.api, context.store
     remote, _ = api.project(remote_id)
     require_same_home(context, remote)
-    project = store.find(HOST, remote_id, int(seconds(remote["created_at"])))
+    project = store.find(LABEL_STUDIO, remote_id, int(seconds(remote["created_at"])))
     connection = project.connection if project else None
     backend = find_backend(api, remote_id, connection)
     for webhook in find_webhooks(api, remote_id, backend, connection):
@@ -188,20 +190,6 @@ def plan_disconnect(context: Context, remote_id: int) -> Iterator[Change]:
             "Stop working on the project. Its tasks, annotations and predictions stay, and so do SALV's models.",
             partial(store.update, project.id, active=False, connection=None),
         )
-
-
-def _trained_version(context: Context, source_id: int, remote_id: int) -> Version:
-    project = context.store.find(HOST, source_id)
-    version = project and Versions(project_folder(context.settings.home, project.id) / "models").current()
-    if source_id == remote_id:
-        raise SalvError("--from-project must name another project than --project.")
-    if not version:
-        raise SalvError(f"Project {source_id} has no trained model in {context.settings.home}. See `salv status`.")
-    return version
-
-
-def _inherit(context: Context, project_id: int, version: Version) -> None:
-    write_atomically(inherited_weights(context.settings.home, project_id), version.model.checkpoint.read_bytes())
 
 
 def _register(context: Context, backend: Json | None, fields: Json) -> None:

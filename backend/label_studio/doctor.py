@@ -2,33 +2,24 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from salv.backend.context import Context
+from salv.backend.findings import Finding, examine
 from salv.backend.home import service_is_running
-from salv.backend.label_studio.api import ApiError, Json, seconds
 from salv.backend.label_studio.config import PLAIN_BOX, parse_config
 from salv.backend.label_studio.connection import check_guards, find_backend, find_webhooks
 from salv.backend.label_studio.editor_frames import EditorFrames, rate_mismatch
-from salv.backend.label_studio.host import HOST
 from salv.backend.label_studio.ordering import SAMPLING, VIEW_TITLE, honours_order
+from salv.backend.remote import ApiError, Json, seconds
 from salv.backend.store.tables import Project
+from salv.backend.targets import LABEL_STUDIO
 from salv.core.errors import SalvError
 
 _WEBHOOK_WAIT_S = 5
 
 
-@dataclass(frozen=True)
-class Finding:
-    step: str
-    ok: bool
-    message: str
-
-
 class Doctor:
-    """Each step returns what it found, or raises with the remedy."""
-
     def __init__(self, context: Context, remote_id: int, url: str) -> None:
         self._context = context
         self._id = remote_id
@@ -36,7 +27,6 @@ class Doctor:
         self._reconnect = f"Run `salv connect label-studio --project {remote_id}`."
 
     def examine(self) -> Iterator[Finding]:
-        """Stop at the first failure, since the later steps rest on the earlier."""
         steps: dict[str, Callable[[], str]] = {
             "token": self._token,
             "guards": self._guards,
@@ -47,19 +37,14 @@ class Doctor:
             "webhook": self._webhook,
             "queue": self._queue,
         }
-        for name, step in steps.items():
-            try:
-                yield Finding(name, True, step())
-            except SalvError as error:
-                yield Finding(name, False, str(error))
-                return
+        return examine(steps)
 
     @cached_property
     def _remote(self) -> Json:
         return self._context.api.project(self._id)[0]
 
     def _stored(self) -> Project | None:
-        return self._context.store.find(HOST, self._id, int(seconds(self._remote["created_at"])))
+        return self._context.store.find(LABEL_STUDIO, self._id, int(seconds(self._remote["created_at"])))
 
     def _backend(self) -> Json | None:
         project = self._stored()

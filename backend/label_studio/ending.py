@@ -3,13 +3,14 @@
 from sqlalchemy import select
 
 from salv.backend.context import Context
-from salv.backend.label_studio.api import seconds
 from salv.backend.label_studio.connection import require_same_home
-from salv.backend.label_studio.host import HOST, LabelStudioHost
+from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.media import file_name
 from salv.backend.label_studio.video_survey import submitted_boxes, video_tasks
 from salv.backend.label_studio.video_work import VideoWork
+from salv.backend.remote import seconds
 from salv.backend.store.tables import Clip, Task
+from salv.backend.targets import LABEL_STUDIO
 from salv.core.errors import SalvError
 from salv.core.progress import Progress
 from salv.workflows.export import Choices, Footage, export
@@ -19,7 +20,7 @@ def export_project(context: Context, remote_id: int, choices: Choices, progress:
     """A project that was disconnected stays so."""
     remote, _ = context.api.project(remote_id)
     require_same_home(context, remote)
-    project = context.store.find(HOST, remote_id, int(seconds(remote["created_at"])))
+    project = context.store.find(LABEL_STUDIO, remote_id, int(seconds(remote["created_at"])))
     if project is None:
         raise SalvError(f"{context.settings.home} has no project {remote_id}. Connect it first, or set SALV_HOME.")
     host = LabelStudioHost(context, project, progress)

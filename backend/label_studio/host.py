@@ -1,7 +1,6 @@
 """One Label Studio project as a host of the loop."""
 
 import importlib.metadata
-import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,6 @@ from filelock import FileLock
 from sqlalchemy import delete, select, update
 
 from salv.backend.context import Context
-from salv.backend.home import project_folder
-from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.config import Config, parse_config
 from salv.backend.label_studio.links import links_to
 from salv.backend.label_studio.mirror import Mirror
@@ -21,6 +18,8 @@ from salv.backend.label_studio.ordering import rank_score
 from salv.backend.label_studio.results import to_prediction
 from salv.backend.label_studio.video_survey import read_video_survey
 from salv.backend.label_studio.writes import FRAMES_AN_UPLOAD, add_predictions, create_frame_tasks, rewrite_predictions
+from salv.backend.project_host import ProjectHost
+from salv.backend.remote import Json
 from salv.backend.store.surveys import clip_lengths, read_survey
 from salv.backend.store.tables import Clip, DamagedFrame, Project, Proposal, Task
 from salv.core.boxes import Boxes
@@ -34,12 +33,8 @@ from salv.core.survey import Survey
 from salv.selectors.catalogue import DEFAULT_SELECTOR
 from salv.workflows.forecasts import Reason
 from salv.workflows.host import Propose
-from salv.workflows.loop import Loop
 from salv.workflows.proposer import NOTHING
 
-log = logging.getLogger(__name__)
-
-HOST = "label-studio"
 _DOWNLOADS_AT_ONCE = 4
 _MOST_PREPARED = 1000
 _RELEASE = importlib.metadata.version("salv")
@@ -54,23 +49,18 @@ class Stamp:
     model_identity: str
 
 
-class LabelStudioHost:
-    """Made for one request or job. `config` overrides the stored one, which a request may be ahead of."""
+class LabelStudioHost(ProjectHost):
+    """`config` overrides the stored one, which a request may be ahead of."""
 
     def __init__(
         self, context: Context, project: Project, progress: Progress = no_progress, config: str | None = None
     ) -> None:
-        self.context = context
-        self.project = project
-        self.progress = progress
+        super().__init__(context, project, progress)
         self._xml = config
         # The tasks that a request brought, which the store may not have yet.
         self.locations: dict[Frame, tuple[int, str]] = {}
         self.errors: dict[Frame, SalvError] = {}
-        self.folder = project_folder(context.settings.home, project.id)
         self._lock = FileLock(self.folder / ".lock")
-        self.base = context.base_of(project.id)
-        self.loop = Loop(self, self.folder, self.base, context.settings.policy, progress)
         self._stamp: Stamp | None = None
 
     @property
@@ -85,9 +75,7 @@ class LabelStudioHost:
     def stamp(self) -> Stamp:
         """Take this before asking the loop for proposals, so that old boxes never pass under a new revision."""
         if self._stamp is None:
-            version = self.loop.versions.current()
-            model = (version.number, version.training.finished_at) if version else self.base.weights.fingerprint
-            self._stamp = self._stamp_for(version.number if version else 0, digest(model))
+            self._stamp = self._stamp_for(*self.serving())
         return self._stamp
 
     def _stamp_for(self, number: int, model: str) -> Stamp:
@@ -125,10 +113,7 @@ class LabelStudioHost:
             else:
                 yield frame, pixels
         self.errors |= errors
-        if errors:
-            problem = f"{next(iter(errors.values()))} ({len(errors)} of {len(frames)} images failed.)"
-            log.warning("Project %d: %s", self.project.remote_id, problem)
-            self.context.store.note(self.project.id, "media", problem)
+        self.note_unread(errors, len(frames))
 
     def links(self, frames: Sequence[Frame]) -> dict[Frame, str]:
         return links_to(self.context, self.project, frames)

@@ -13,7 +13,8 @@ from urllib.request import urlopen
 import httpx
 
 from salv.backend.downloads import Downloader, Sink, without_secrets
-from salv.backend.label_studio.api import Api, ApiError
+from salv.backend.label_studio.api import Api
+from salv.backend.remote import ApiError
 from salv.backend.settings import Settings
 from salv.core.errors import SalvError
 from salv.core.frames import Pixels

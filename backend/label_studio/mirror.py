@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
-from salv.backend.label_studio.api import Api, Json, ProjectGoneError, seconds
+from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.config import Config, parse_config
 from salv.backend.label_studio.results import read_result, region_prefix
 from salv.backend.label_studio.video_mirror import read_video_annotation
+from salv.backend.remote import Json, ProjectGoneError, seconds
 from salv.backend.store.database import Store
 from salv.backend.store.surveys import clip_lengths
 from salv.backend.store.tables import CheckRow, LabelRow, Project, Proposal, Task, VideoTask

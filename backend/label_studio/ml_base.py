@@ -15,7 +15,7 @@ _starting = threading.Lock()
 
 @cache
 def _started() -> Protocol:
-    return start_service(load_settings())
+    return Protocol(*start_service(load_settings()))
 
 
 def _protocol() -> Protocol:

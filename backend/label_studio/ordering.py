@@ -5,7 +5,8 @@ version is the project's. Those are the ranking predictions. A prediction that i
 be deleted without breaking Submit, so a new order is a new round of predictions with lower scores.
 """
 
-from salv.backend.label_studio.api import Api, ApiError, Json, condition
+from salv.backend.label_studio.api import Api, condition
+from salv.backend.remote import ApiError, Json
 
 SAMPLING = "Uncertainty sampling"
 VIEW_TITLE = "SALV queue"

@@ -1,4 +1,4 @@
-"""`salv import` and `salv train`: ordering work, and seeing it done."""
+"""`salv import` and `salv train` on a Label Studio project."""
 
 import time
 from collections.abc import Sequence
@@ -13,13 +13,12 @@ from salv.backend.label_studio.connection import enrol
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.mirror import CLIP_KEY, FRAME_KEY
 from salv.backend.label_studio.video_work import VideoWork
-from salv.backend.label_studio.work import WORK, do_work
+from salv.backend.label_studio.work import WORK
+from salv.backend.orders import see_done, train_now
 from salv.backend.store.tables import Clip, Task
 from salv.core.errors import SalvError
 from salv.core.progress import Progress
 from salv.core.video import Video
-
-_POLL_S = 0.3
 
 
 def import_videos(
@@ -41,9 +40,9 @@ def import_videos(
         # Tasks of this video may exist already, from a store that was lost: read them all again, as its frames.
         context.store.update(project.id, queue_requested_at=time.time(), read_whole_at=0)
     progress("Copying videos", len(clips), len(videos))
-    _see_done(context, "queue", project.id, progress)
+    see_done(context, "queue", project.id, _queue_is_done, progress)
     if all_frames:
-        _see_done(context, "import", project.id, progress)
+        see_done(context, "import", project.id, _import_is_done, progress)
 
     report = []
     with context.store.begin() as session:
@@ -66,14 +65,7 @@ def train(context: Context, remote_id: int, progress: Progress) -> list[str]:
     host.catch_up()
     if host.config.is_video:
         VideoWork(host).fetch(only_submitted=True)
-    if not host.loop.versions.current() and not any(len(check.boxes) for check in host.survey().checks.values()):
-        raise SalvError("Nobody has submitted a frame with a box yet, so there is nothing to train on.")
-    context.store.update(host.project.id, train_requested_at=time.time())
-    _see_done(context, "train", host.project.id, progress)
-    version = host.loop.versions.current()
-    if version is None:
-        return ["No checked boxes are left, so the base weights serve again."]
-    return [f"Model {version.number} is current, trained on {len(version.training.checks)} frames."]
+    return train_now(host)
 
 
 def _open_video(path: Path) -> Video:
@@ -84,35 +76,11 @@ def _open_video(path: Path) -> Video:
     return video
 
 
-def _see_done(context: Context, kind: str, project_id: int, progress: Progress) -> None:
-    """Follow the service as it does the work, with its weights. With no service, do it here."""
-    store, asked_at = context.store, time.time()
-    store.update(project_id, read_requested_at=asked_at)
-    while service_is_running(context.settings.home):
-        activities = store.activities(project_id)
-        activity, reading = activities.get(kind), activities.get("read")
-        for row in (activity, reading):
-            if row and row.problem and (row.finished_at or 0) > asked_at:
-                raise SalvError(f"The service reports: {row.problem}")
-        if activity and activity.stage and (activity.finished_at or asked_at) >= asked_at:
-            progress(activity.stage, activity.done, activity.total)
-        if (not activity or activity.finished_at) and _is_done(context, kind, project_id):
-            return
-        time.sleep(_POLL_S)
-    do_work(context, kind, project_id, progress)
+def _queue_is_done(context: Context, project_id: int) -> bool:
+    project = context.store.project(project_id)
+    return project.queue_started_at > project.queue_requested_at
 
 
-def _is_done(context: Context, kind: str, project_id: int) -> bool:
-    """Judge by the store alone: this process may have other weights than the service."""
+def _import_is_done(context: Context, project_id: int) -> bool:
     host = LabelStudioHost(context, context.store.project(project_id))
-    project = host.project
-    if kind == "queue":
-        return project.queue_started_at > project.queue_requested_at
-    if kind == "import":
-        return not WORK[kind].is_due(host, host.survey())
-    version = host.loop.versions.current()
-    if version is None:
-        return not any(len(check.boxes) for check in host.survey().checks.values())
-    training, checks = version.training, host.survey().checks
-    current = not (training.new(checks) or training.outdated(checks))
-    return project.train_requested_at < (training.finished_at if current else training.started_at)
+    return not WORK["import"].is_due(host, host.survey())

@@ -5,9 +5,10 @@ from functools import partial
 from xml.parsers.expat import ParserCreate
 from xml.sax.saxutils import quoteattr
 
-from salv.backend.label_studio.api import Api, ApiError, Json
-from salv.backend.label_studio.changes import Change
+from salv.backend.changes import Change
+from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.config import PLAIN_BOX, parse_config
+from salv.backend.remote import ApiError, Json
 
 # On the next task the editor brings Auto-Detect back for whichever rectangle tag is smart, and <RectangleLabels>
 # can't draw without a label. The single quotes tell this attribute from one that a person wrote.

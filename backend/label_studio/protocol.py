@@ -7,15 +7,16 @@ from contextlib import nullcontext
 from functools import partial
 
 from salv.backend.context import Context
-from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.config import parse_config
-from salv.backend.label_studio.host import HOST, LabelStudioHost
+from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.mirror import frame_of
 from salv.backend.label_studio.results import version_name
 from salv.backend.label_studio.suggestions import suggest
 from salv.backend.label_studio.video_work import VideoWork
+from salv.backend.remote import Json
 from salv.backend.scheduler import Scheduler
 from salv.backend.store.surveys import clip_lengths
+from salv.backend.targets import LABEL_STUDIO
 from salv.core.errors import SalvError
 from salv.core.frames import Frame, Sighting
 from salv.core.survey import Survey
@@ -72,7 +73,7 @@ class Protocol:
         """Take note and return: Label Studio holds up Submit until a webhook is answered."""
         store = self._context.store
         training = action == "START_TRAINING"
-        project = store.enrol(HOST, remote_id) if training else store.find(HOST, remote_id)
+        project = store.enrol(LABEL_STUDIO, remote_id) if training else store.find(LABEL_STUDIO, remote_id)
         if project and training:
             store.update(project.id, train_requested_at=time.time())
         if project:
@@ -84,7 +85,7 @@ class Protocol:
         if not all(part.isdecimal() and len(part) < 18 for part in (remote_id, created_at or "0")):
             raise SalvError(f"{name[:50]!r} does not name a Label Studio project.")
         parse_config(config)
-        project = self._context.store.enrol(HOST, int(remote_id), int(created_at or 0))
+        project = self._context.store.enrol(LABEL_STUDIO, int(remote_id), int(created_at or 0))
         if project.config != config:
             self._scheduler.hint(project.id)
         return LabelStudioHost(self._context, project, config=config)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.config import Config
+from salv.backend.remote import Json
 from salv.core.boxes import Boxes, Floats
 from salv.core.classes import Chances, certainty, in_words
 from salv.core.frames import Sighting

@@ -6,9 +6,9 @@ reply. So a reply repeats all that it was asked about, whether or not it can nam
 
 from collections.abc import Callable, Sequence
 
-from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.config import Config
 from salv.backend.label_studio.results import corners_of, labelled, note_on
+from salv.backend.remote import Json
 from salv.core.boxes import Floats, corners
 from salv.core.classes import SURE_CHANCE, Chances, best, certainty
 

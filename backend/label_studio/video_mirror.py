@@ -2,9 +2,10 @@
 
 from sqlalchemy import select
 
-from salv.backend.label_studio.api import Api, Json
+from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.config import Config
 from salv.backend.label_studio.video_results import as_document, read_regions
+from salv.backend.remote import Json
 from salv.backend.store.database import Store
 from salv.backend.store.tables import CheckRow
 

@@ -12,7 +12,6 @@ from sqlalchemy import update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import undefer
 
-from salv.backend.label_studio.api import Json
 from salv.backend.label_studio.editor_frames import EditorFrames, rate_mismatch
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.media import file_name
@@ -20,6 +19,7 @@ from salv.backend.label_studio.results import prediction_of, version_name
 from salv.backend.label_studio.video_results import to_regions
 from salv.backend.label_studio.video_survey import video_tasks
 from salv.backend.label_studio.writes import add_predictions
+from salv.backend.remote import Json
 from salv.backend.store.tables import Task, VideoTask
 from salv.core.boxes import Boxes
 from salv.core.errors import SalvError

@@ -1,60 +1,29 @@
-"""The background work on a Label Studio project: what is due, and how it is done.
-
-Whether something is due follows from the store alone, so a burst of events makes one job, a missed event loses
-nothing, and a job that runs twice does nothing the second time.
-"""
+"""The background work on a Label Studio project: what is due, and how it is done."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 
-from filelock import FileLock
 from sqlalchemy import func, select
 
-from salv.backend.context import Context
-from salv.backend.home import project_folder
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.ordering import MOST_RANKED_A_ROUND
 from salv.backend.label_studio.video_work import VideoWork
+from salv.backend.project_host import Work, training_is_due
 from salv.backend.store.tables import CheckRow, Clip, Proposal, Task
 from salv.core.frames import Frame
-from salv.core.progress import Progress, no_progress
 from salv.core.streams import chunks
 from salv.core.survey import Survey
 from salv.selectors.catalogue import DEFAULT_SELECTOR, selector_named
 from salv.workflows.proposer import NOTHING
-from salv.workflows.schedule import round_is_complete
 
-# A change that completes no round is learnt once people have paused for this long.
-PAUSE_BEFORE_TRAINING_S = 120
-RETRY_AFTER_S = 600
 # Each person holds one task, and would be told "no tasks" if the others held all that are ranked.
 # Those who are at work also need enough to last through a top-up, which with tracking can take a minute.
 RESERVE, RESERVE_AN_ACCOUNT, RESERVE_AN_ANNOTATOR, TOP_UP = 20, 2, 8, 20
 _PREDICTIONS_A_REQUEST = 200
 
 
-def _training_is_due(host: LabelStudioHost, survey: Survey) -> bool:
-    project, version = host.project, host.loop.versions.current()
-    last = host.context.store.activities(project.id).get("train")
-    behind = host.loop.is_behind(survey)
-    if last and last.finished_at and last.problem:
-        return project.train_requested_at > last.finished_at or (
-            behind and (time.time() - last.finished_at > RETRY_AFTER_S)
-        )
-    if not behind:
-        # Asked for while the last training ran, on the same checks: that training was the answer.
-        return version is not None and project.train_requested_at > version.training.finished_at
-    return (
-        project.train_requested_at > (version.training.started_at if version else 0)
-        or round_is_complete(survey, version.training if version else None)
-        or time.time() - project.checks_changed_at > PAUSE_BEFORE_TRAINING_S
-    )
-
-
 def _train(host: LabelStudioHost) -> None:
     host.loop.learn()
-    _note_known_labels(host)
+    host.note_known_labels()
     # Elsewhere this comes with each round of the queue, whose detections it shares.
     if host.config.is_video:
         survey = host.survey()
@@ -86,18 +55,13 @@ def _queue(host: LabelStudioHost) -> None:
     reserve = RESERVE + RESERVE_AN_ACCOUNT * accounts + RESERVE_AN_ANNOTATOR * annotators
     reserve = min(reserve, MOST_RANKED_A_ROUND - TOP_UP)
     host.loop.publish(selector_named(host.project.selector or DEFAULT_SELECTOR), reserve + TOP_UP)
-    _note_known_labels(host)
+    host.note_known_labels()
     host.context.store.update(
         host.project.id,
         queue_started_at=started_at,
         queue_revision=host.stamp().revision,
         queue_reserve=reserve,
     )
-
-
-def _note_known_labels(host: LabelStudioHost) -> None:
-    known = host.loop.proposer(Survey(host.config.labels)).detector.known_labels
-    host.context.store.update(host.project.id, known_labels=sorted(known))
 
 
 def _frames_without_tasks(host: LabelStudioHost) -> list[Frame]:
@@ -171,39 +135,10 @@ def _videos(host: LabelStudioHost) -> None:
         host = LabelStudioHost(host.context, host.context.store.project(host.project.id), host.progress)
 
 
-@dataclass(frozen=True)
-class Work:
-    is_due: Callable[[LabelStudioHost, Survey], bool]
-    do: Callable[[LabelStudioHost], None]
-
-
-WORK = {
-    "train": Work(_training_is_due, _train),
+WORK: dict[str, Work[LabelStudioHost]] = {
+    "train": Work(training_is_due, _train),
     "queue": Work(_queue_is_due, _queue),
     "import": Work(_import_is_due, _import),
     "refresh": Work(_refresh_is_due, _refresh),
     "videos": Work(_videos_are_due, _videos),
 }
-
-
-def due_work(context: Context, project_id: int) -> list[str]:
-    """Catch up with Label Studio, and return the kinds of work that are due."""
-    host = LabelStudioHost(context, context.store.project(project_id))
-    host.catch_up()
-    survey = host.survey()
-    host.loop.slips.follow(survey.checks)
-    return [kind for kind, work in WORK.items() if work.is_due(host, survey)]
-
-
-def do_work(context: Context, kind: str, project_id: int, progress: Progress = no_progress) -> bool:
-    """Do the work if it is still due, and tell whether it was."""
-    host = LabelStudioHost(context, context.store.project(project_id))
-    if not host.project.active:
-        return False
-    with FileLock(project_folder(context.settings.home, project_id) / f".{kind}"):
-        host.catch_up()
-        if not WORK[kind].is_due(host, host.survey()):
-            return False
-        with context.store.activity(project_id, kind, progress) as recorded:
-            WORK[kind].do(LabelStudioHost(context, host.project, recorded))
-    return True

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from salv.backend.label_studio.api import Api, Json
+from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.config import Config
 from salv.backend.label_studio.mirror import CLIP_KEY, FRAME_KEY
+from salv.backend.remote import Json
 from salv.core.errors import SalvError
 from salv.core.frames import Frame
 

@@ -62,15 +62,15 @@ class Store:
             projects = session.scalars(query).all()
         return next((p for p in projects if not created_at or p.remote_created_at in (0, created_at)), None)
 
-    def enrol(self, host: str, remote_id: int, created_at: int = 0) -> Project:
-        """Find or add a project, and have the service work on it."""
+    def enrol(self, host: str, remote_id: int, created_at: int = 0, active: bool = True) -> Project:
+        """Find or add a project, and if `active` have the service work on it."""
         project = self.find(host, remote_id, created_at)
         if project is None:
             # Two requests may announce a project at once.
             with suppress(IntegrityError), self.begin() as session:
-                session.add(Project(host=host, remote_id=remote_id, remote_created_at=created_at))
-            return self.enrol(host, remote_id, created_at)
-        if not project.active or (created_at and not project.remote_created_at):
+                session.add(Project(host=host, remote_id=remote_id, remote_created_at=created_at, active=active))
+            return self.enrol(host, remote_id, created_at, active)
+        if active and (not project.active or (created_at and not project.remote_created_at)):
             self.update(project.id, active=True, remote_created_at=created_at or project.remote_created_at)
             return self.project(project.id)
         return project

@@ -163,6 +163,17 @@ class VideoTask(_InProject):
         return row
 
 
+class CvatJob(_InProject):
+    """A CVAT job: its `layout`, the `ledger` of what SALV wrote to it, and SALV's last `reading` of it."""
+
+    __tablename__ = "cvat_jobs"
+
+    job_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    layout: Mapped[Document]
+    ledger: Mapped[Document] = mapped_column(deferred=True)
+    reading: Mapped[Document]
+
+
 class Activity(_InProject):
     """How each kind of work last went, for `salv status` and for commands that wait."""
 

@@ -110,7 +110,9 @@ class Project:
     def wait_for(self, **expected):
         def reached():
             # In this process: starting `salv status` again and again would take a core from the service.
-            [status] = gather_status(load_settings(home=self.backend.settings["SALV_HOME"]), self.id)["projects"]
+            [status] = gather_status(load_settings(home=self.backend.settings["SALV_HOME"]), None, self.id, None)[
+                "projects"
+            ]
             return all(status[key] == value for key, value in expected.items())
 
         try:

@@ -6,5 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Change:
+    """One that `is_advice` changes nothing."""
+
     description: str
     apply: Callable[[], object] = lambda: None
+    is_advice: bool = False

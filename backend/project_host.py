@@ -1,0 +1,87 @@
+"""What a project on any server has: a row in the store, a folder, a loop, and a schedule of training."""
+
+import logging
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from salv.backend.context import Context
+from salv.backend.home import project_folder
+from salv.backend.store.tables import Project
+from salv.core.errors import SalvError
+from salv.core.files import digest
+from salv.core.frames import Frame
+from salv.core.progress import Progress, no_progress
+from salv.core.survey import Survey
+from salv.workflows.host import Host
+from salv.workflows.loop import Loop
+from salv.workflows.schedule import round_is_complete
+
+log = logging.getLogger(__name__)
+
+# A change that completes no round is learnt once people have paused for this long.
+PAUSE_BEFORE_TRAINING_S = 120
+RETRY_AFTER_S = 600
+
+
+class ProjectHost(Host):
+    """Made for one request or job."""
+
+    def __init__(self, context: Context, project: Project, progress: Progress = no_progress) -> None:
+        self.context = context
+        self.project = project
+        self.progress = progress
+        self.folder = project_folder(context.settings.home, project.id)
+        self.base = context.base_of(project.id)
+        self.loop = Loop(self, self.folder, self.base, context.settings.policy, progress)
+
+    @abstractmethod
+    def catch_up(self) -> None:
+        """Bring the store up to date with the server."""
+
+    def serving(self) -> tuple[int, str]:
+        """Return the current model's number, and a name that no other model has."""
+        if version := self.loop.versions.current():
+            return version.number, digest((version.number, version.training.finished_at))
+        return 0, digest(self.base.weights.fingerprint)
+
+    def note_known_labels(self) -> None:
+        known = self.loop.proposer(Survey(self.survey().labels)).detector.known_labels
+        self.context.store.update(self.project.id, known_labels=sorted(known))
+
+    def note_unread(self, errors: Mapping[Frame, SalvError], count: int) -> None:
+        if errors:
+            problem = f"{next(iter(errors.values()))} ({len(errors)} of {count} images failed.)"
+            log.warning("Project %d: %s", self.project.remote_id, problem)
+            self.context.store.note(self.project.id, "media", problem)
+
+
+AnyHost = TypeVar("AnyHost", bound=ProjectHost)
+
+
+@dataclass(frozen=True)
+class Work(Generic[AnyHost]):
+    """One kind of background work. Whether it is due follows from the store alone."""
+
+    is_due: Callable[[AnyHost, Survey], bool]
+    do: Callable[[AnyHost], None]
+
+
+def training_is_due(host: ProjectHost, survey: Survey) -> bool:
+    project, version = host.project, host.loop.versions.current()
+    last = host.context.store.activities(project.id).get("train")
+    behind = host.loop.is_behind(survey)
+    if last and last.finished_at and last.problem:
+        return project.train_requested_at > last.finished_at or (
+            behind and (time.time() - last.finished_at > RETRY_AFTER_S)
+        )
+    if not behind:
+        # Asked for while the last training ran, on the same checks: that training was the answer.
+        return version is not None and project.train_requested_at > version.training.finished_at
+    return (
+        project.train_requested_at > (version.training.started_at if version else 0)
+        or round_is_complete(survey, version.training if version else None)
+        or time.time() - project.checks_changed_at > PAUSE_BEFORE_TRAINING_S
+    )

@@ -1,0 +1,1 @@
+"""SALV in CVAT's "AI Tools" menu."""
