@@ -69,26 +69,40 @@ class Annotator:
             if loop.is_behind(self.survey()):
                 loop.learn()
             estimate = loop.publish(selector, total - len(self.checks))
-            machine_s = time.perf_counter() - started
-            rest = {f: review(self._shown[f], self.clip.truth[f.number]) for f in self.frames if f not in self.checks}
-            right, false, missed = np.reshape([(r.right, r.false, r.missed) for r in rest.values()], (-1, 3)).sum(0)
-            yield Round(
-                checked=len(self.checks),
-                spent_s=fixed_s + COSTS.scan * len(self.checks),
-                fixing_s=fixed_s + sum(own.seconds(COSTS) for own in rest.values()),
-                f1=f1_of(right + sum(len(check.boxes) for check in self.checks.values()), false, missed),
-                unchecked_f1=f1_of(right, false, missed),
-                mean_iou=float(np.mean([overlap for own in rest.values() for overlap in own.ious] or [0])),
-                idf1=idf1([self._shown[frame] for frame in self.frames], [check.boxes for check in self.clip.truth]),
-                machine_s=machine_s,
-                estimate=estimate,
-            )
+            shown = [self._shown[frame] for frame in self.frames]
+            checks = {frame.number: check for frame, check in self.checks.items()}
+            yield score(self.clip, shown, checks, fixed_s, time.perf_counter() - started, estimate)
             for frame in self._queue:
-                truth, own = self.clip.truth[frame.number], rest[frame]
+                truth = self.clip.truth[frame.number]
+                own = review(self._shown[frame], truth)
                 xyxyn = truth.boxes.xyxyn.copy()
                 xyxyn[own.truths] = self._shown[frame].xyxyn[own.proposals]
                 self.checks[frame] = Check(Boxes.of(xyxyn, truth.boxes.labels), truth.labels)
                 fixed_s += own.seconds(COSTS)
+
+
+def score(
+    clip: LabelledClip,
+    shown: Sequence[Boxes],
+    checks: Mapping[int, Check],
+    fixed_s: float,
+    machine_s: float,
+    estimate: Quality,
+) -> Round:
+    """`shown` has the boxes of every frame, and `fixed_s` is the time spent on the checked ones, less scanning."""
+    rest = [review(shown[number], truth) for number, truth in enumerate(clip.truth) if number not in checks]
+    right, false, missed = np.reshape([(own.right, own.false, own.missed) for own in rest], (-1, 3)).sum(0)
+    return Round(
+        checked=len(checks),
+        spent_s=fixed_s + COSTS.scan * len(checks),
+        fixing_s=fixed_s + sum(own.seconds(COSTS) for own in rest),
+        f1=f1_of(right + sum(len(check.boxes) for check in checks.values()), false, missed),
+        unchecked_f1=f1_of(right, false, missed),
+        mean_iou=float(np.mean([overlap for own in rest for overlap in own.ious] or [0])),
+        idf1=idf1(shown, [check.boxes for check in clip.truth]),
+        machine_s=machine_s,
+        estimate=estimate,
+    )
 
 
 def idf1(found: Sequence[Boxes], truth: Sequence[Boxes]) -> float:

@@ -51,9 +51,14 @@ class LabelledClip:
     def length(self) -> int:
         return len(self.truth)
 
+    @property
+    def size(self) -> np.ndarray:
+        """Return what turns shares of a frame into pixels."""
+        return _size(self.read)
+
     def map50(self, annotations: Path) -> float:
         """Score a COCO file whose images and categories are numbered from 1, in the clip's order."""
-        size = _size(self.read)
+        size = self.size
         notes = json.loads(annotations.read_text())["annotations"]
         rows = np.array([[n["image_id"], *n["bbox"], n["category_id"] - 1, n["score"]] for n in notes]).reshape(-1, 7)
         found = [

@@ -3,8 +3,12 @@
 import copy
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from benchmarks.cvat_site import Account
 from salv.backend.remote import Json
+from salv.core.boxes import Boxes, corners
 
 _KINDS = ("shapes", "tracks")
 
@@ -28,6 +32,8 @@ class Editor:
     def __init__(self, person: Account, job: int) -> None:
         self.person = person
         self.job = job
+        task = person("GET", f"jobs/{job}")["task_id"]
+        self.names = {label["id"]: label["name"] for label in person.all("labels", task_id=task)}
         self.reload()
 
     def reload(self) -> None:
@@ -47,6 +53,12 @@ class Editor:
 
     def shown(self, frame: int) -> list[tuple[Json, list[float]]]:
         return [(own, box) for own in self.objects if (box := box_of(own, frame, self.deleted))]
+
+    def boxes(self, frame: int, size: ArrayLike) -> Boxes:
+        """`size` holds the frame's width and height, twice."""
+        shown = self.shown(frame)
+        labels, tracks = [self.names[own["label_id"]] for own, _ in shown], [own.get("id", 0) for own, _ in shown]
+        return Boxes.of(corners([box for _, box in shown]) / np.asarray(size), labels, tracks=tracks)
 
     def draw(self, frame: int, label: int, points: Sequence[float], as_track: bool = False, **fields: object) -> Json:
         shape = {"type": "rectangle", "frame": frame, "points": list(points), "outside": False, **fields}

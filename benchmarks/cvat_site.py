@@ -1,8 +1,11 @@
 """Setting up a throw-away organisation on a CVAT server, for the tests and the benchmarks."""
 
+import os
 import secrets
+import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import httpx
@@ -24,7 +27,8 @@ class Account:
         return reply.json() if reply.content else None
 
     def all(self, path: str, **query: Any) -> list[Json]:
-        page, found = 1, []
+        page = 1
+        found: list[Json] = []
         while True:
             reply = self("GET", path, sort="id", page_size=500, page=page, **query)
             page, found = page + 1, [*found, *reply["results"]]
@@ -61,6 +65,17 @@ class Site:
 
     def remove(self) -> None:
         self._root("DELETE", f"organizations/{self._id}")
+
+
+@contextmanager
+def benchmark_site() -> Iterator[Site]:
+    if not (os.environ.get("CVAT_URL") and os.environ.get("CVAT_ACCESS_TOKEN")):
+        sys.exit("Skipped: this needs a CVAT server. Set CVAT_URL, and CVAT_ACCESS_TOKEN to an admin's token.")
+    site = Site(os.environ["CVAT_URL"], os.environ["CVAT_ACCESS_TOKEN"])
+    try:
+        yield site
+    finally:
+        site.remove()
 
 
 def add_task(owner: Account, files: Mapping[str, bytes], data: Json | None = None, **fields: Any) -> list[Json]:

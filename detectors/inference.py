@@ -26,6 +26,7 @@ SAME_OBJECT_IOU = 0.6
 # Below this a label's score is noise, which hundreds of labels would add up to an object.
 _LEAST_SHARE = 0.02
 _UNREACHABLE_LOGIT = 1e4
+_FRAMES_PEEKED = 4
 _FRAMES_AN_AUDIT = 4
 _FRAMES_BETWEEN_AUDITS = 200
 
@@ -49,39 +50,39 @@ class Detector:
     def known_labels(self) -> set[str]:
         return set(self._names)
 
-    def detect(
-        self, frames: Iterable[tuple[Frame, Pixels]], count: int = 1, one_size: bool = False
-    ) -> Iterator[tuple[Frame, Sighting]]:
+    def detect(self, frames: Iterable[tuple[Frame, Pixels]], count: int = 1) -> Iterator[tuple[Frame, Sighting]]:
         """Yield a sighting for each frame, in order, holding only a few frames at a time.
 
-        Reading `frames` overlaps with inference. Their `count`, and whether they are likely to be of
-        `one_size`, choose the engine: a long run uses 8 bits for as long as audits show that it changes little.
+        Reading `frames` overlaps with inference. Their `count` chooses the engine: a long run uses 8 bits for as long
+        as audits show that it changes little. If the first few are of one size, it is compiled for that size.
         """
         stream = iter(frames)
-        first = next(stream, None)
-        if first is None:
+        first = list(islice(stream, _FRAMES_PEEKED))
+        shapes = {self.model.card.padded_shape(pixels) for _, pixels in first}
+        if not first:
             return
-        stream = chain([first], stream)
-        shape = self.model.card.padded_shape(first[1]) if one_size else None
+        stream = chain(first, stream)
+        shape = shapes.pop() if len(shapes) == 1 else None
         exact = engine_for(self.model, count, shape)
         quantised = quantised_engine_for(self.model, shape) if count >= _FRAMES_BETWEEN_AUDITS else None
         if quantised is None:
-            yield from self._stream(exact, shape, stream)
+            yield from self._stream(exact, shape, stream, count)
             return
         audit = Audit()
         while audited := list(islice(stream, _FRAMES_AN_AUDIT)):
-            sightings = list(self._stream(exact, shape, audited))
-            for (_, ours), (_, theirs) in zip(sightings, self._stream(quantised, shape, audited), strict=True):
+            sightings = list(self._stream(exact, shape, audited, count))
+            for (_, ours), (_, theirs) in zip(sightings, self._stream(quantised, shape, audited, count), strict=True):
                 audit.compare(ours.boxes, theirs.boxes)
             yield from sightings
-            yield from self._stream(quantised if audit.passed else exact, shape, islice(stream, _FRAMES_BETWEEN_AUDITS))
+            trusted = quantised if audit.passed else exact
+            yield from self._stream(trusted, shape, islice(stream, _FRAMES_BETWEEN_AUDITS), count)
 
     def _stream(
-        self, usual: Engine, usual_shape: Shape | None, frames: Iterable[tuple[Frame, Pixels]]
+        self, usual: Engine, usual_shape: Shape | None, frames: Iterable[tuple[Frame, Pixels]], count: int
     ) -> Iterator[tuple[Frame, Sighting]]:
         def batches() -> Iterator[tuple[Engine, Batch]]:
             for shape, alike in groupby(frames, lambda item: self.model.card.padded_shape(item[1])):
-                engine = usual if usual_shape in (None, shape) else engine_for(self.model, 1, None)
+                engine = usual if usual_shape in (None, shape) else engine_for(self.model, count, None)
                 yield from ((engine, batch) for batch in chunks(alike, engine.batch_size))
 
         return chain.from_iterable(map_ahead(lambda job: self._run(*job), batches(), usual.threads))

@@ -95,7 +95,7 @@ def test_each_engine_finds_the_labels_that_the_weights_know(base, monkeypatch, e
     # A portrait frame among the others must not be forced into their shape.
     drawn[3] = drawn[3][0].swapaxes(0, 1).copy(), Boxes.of(drawn[3][1].xyxyn[:, [1, 0, 3, 2]], drawn[3][1].labels)
     frames = [(Frame("v", number), pixels) for number, (pixels, _) in enumerate(drawn)]
-    seen = list(detector.detect(frames, 1000 if engine == "throughput" else 1, one_size=True))
+    seen = list(detector.detect(frames, 1000 if engine == "throughput" else 1))
     assert detector.known_labels == {"PERSON", "Vehicle"}
     for (_, sighting), (_, truth) in zip(seen, drawn, strict=True):
         expected = scenes.renamed(truth, person="PERSON", car="Vehicle", truck="Vehicle")

@@ -123,8 +123,7 @@ class Proposer:
         """Return all detections, weak ones included."""
         sightings = self._cache.get(frames)
         missing = [frame for frame in dict.fromkeys(frames) if frame not in sightings]
-        from_clips = len({frame.media for frame in missing}) < len(missing) / 10
-        stream = self.detector.detect(self._read(missing), len(missing), one_size=from_clips)
+        stream = self.detector.detect(self._read(missing), len(missing))
         unsaved = {}
         for done, (frame, sighting) in enumerate(stream, 1):
             sightings[frame] = unsaved[frame] = sighting

@@ -129,7 +129,7 @@ class CvatHost(ProjectHost):
         found = propose(list(dict.fromkeys(map(layout.frame, numbers))))
         proposals = {n: found[frame].boxes for n in numbers if (frame := layout.frame(n)) in found}
         with Job.open(self.link, layout.job) as job:
-            if job.is_finished or not self.context.store.project(self.project.id).active:
+            if job.is_finished or not self.link.is_connected():
                 return
             if self.link.connection.completion_checks and job.ledger.written:
                 # Someone who goes through the job frame by frame has looked at all up to their last edit.

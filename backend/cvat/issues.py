@@ -22,7 +22,7 @@ _TAG = re.compile(r"\[salv ([0-9a-f]{8})\]$")
 _CORNER = [0.0, 0.0, 24.0, 24.0]
 _MOST_DOUBLES = 5
 
-CHECK = "Fix all boxes on this frame, save, then resolve. When no issue is left, reload the page for more."
+CHECK = "Fix all boxes on this frame{how}, save, then resolve. When no issue is left, reload the page for more."
 MARK = "SALV proposes boxes in this job. Please leave this resolved issue, which records that."
 DOUBLE = "Two boxes lie on each other here, perhaps from an editor that was not reloaded. Delete one if it is a double."
 CROSSED = (

@@ -136,6 +136,7 @@ class Job:
         return bool(plan_writes(self.contents, Wish(), started=True))
 
     def _store(self, reading: Reading) -> None:
+        reading = reading.model_copy(update={"layout_name": digest(self.layout.model_dump_json())})
         row = CvatJob(
             project_id=self.link.project.id,
             job_id=self.number,

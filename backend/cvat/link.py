@@ -103,6 +103,10 @@ class Link:
     def connection(self) -> Connection:
         return Connection.of(self.project)
 
+    def is_connected(self) -> bool:
+        """Work that began before `salv disconnect` may end after it."""
+        return self.store.project(self.project.id).active
+
     def rules(self, labels: Labels) -> str:
         """Name all that the reading of any job depends on."""
         return digest(labels.model_dump_json(), self.connection.completion_checks)

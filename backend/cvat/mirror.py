@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sqlalchemy import select
 
@@ -28,10 +29,18 @@ class KnownJob:
 
 
 def known_jobs(store: Store, project_id: int) -> dict[int, KnownJob]:
+    query = select(CvatJob.job_id, CvatJob.reading).filter_by(project_id=project_id).order_by(CvatJob.job_id)
     with store.begin() as session:
-        rows = session.scalars(select(CvatJob).filter_by(project_id=project_id).order_by(CvatJob.job_id))
-        jobs = {r.job_id: KnownJob(Layout.model_validate(r.layout), Reading.model_validate(r.reading)) for r in rows}
-    return {number: job for number, job in jobs.items() if job.reading.is_listed}
+        readings = {number: Reading.model_validate(reading) for number, reading in session.execute(query)}
+    listed = {number: reading for number, reading in readings.items() if reading.is_listed}
+    return {n: KnownJob(_layout(store, project_id, n, reading.layout_name), reading) for n, reading in listed.items()}
+
+
+@lru_cache(maxsize=20_000)
+def _layout(store: Store, project_id: int, number: int, name: str) -> Layout:
+    """It is slow to name a job's images, and each look at a project needs them all."""
+    with store.begin() as session:
+        return Layout.model_validate(session.get_one(CvatJob, (project_id, number)).layout)
 
 
 def catch_up(link: Link, disown: bool = False) -> None:

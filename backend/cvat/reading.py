@@ -18,6 +18,7 @@ class Reading(BaseModel, frozen=True):
     """
 
     signature: str = ""
+    layout_name: str = ""
     read_at: float = 0
     task_updated: str = ""
     is_listed: bool = True

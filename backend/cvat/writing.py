@@ -53,11 +53,12 @@ def write(job: Job, wish: Wish) -> None:
 def ask_for(job: Job, frames: Sequence[int]) -> None:
     """Queue frames whose boxes have been written. From here on SALV leaves those as they are."""
     rows, ledger = job.contents.rows, job.ledger
+    message = issues.CHECK.format(how=" (draw new ones as Shape)" if job.layout.is_video else "")
     for frame in (frame for frame in frames if frame not in ledger.pinned() and frame not in job.layout.deleted):
         saw, newest = rows.xyxy[rows.frames == frame].tolist(), job.contents.labels.newest
         ledger.newest_labels.pop(frame, None)
         ledger.asks.append(
-            issues.new_ask(frame, issues.CHECK, kind="check", write=ledger.writes, saw=saw, newest_label=newest)
+            issues.new_ask(frame, message, kind="check", write=ledger.writes, saw=saw, newest_label=newest)
         )
     post_issues(job)
 
@@ -102,7 +103,7 @@ def close(job: Job, tracked: Mapping[int, Boxes]) -> None:
 
 
 def post_issues(job: Job) -> None:
-    asks = issues.unposted(job.ledger)
+    asks = issues.unposted(job.ledger) if job.link.is_connected() else []
     if any(ask.kind == "check" for ask in asks):
         job.store_ledger()
         time.sleep(PAUSE_BEFORE_ASKING_S)

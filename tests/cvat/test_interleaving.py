@@ -117,7 +117,7 @@ class World:
             self.save(who)
 
     def look(self, editor, frame):
-        self.seen |= {(frame, lane_of(box), round(box[0], 2)) for _, box in editor.shown(frame)}
+        self.seen |= {(frame, lane_of(box), box[0]) for _, box in editor.shown(frame)}
 
     def save(self, who):
         editor, before = self.editors[who], {name_of(own): own for own in self.loaded[who]}
@@ -173,6 +173,7 @@ def test_no_edit_is_lost_and_nothing_is_doubled(team, kind, seed, monkeypatch):
             assert all(name_of(own) in world.saved for own in back)
 
     for frame, check in team.checks().items():
-        assert {(frame, lane_of(box), box[0]) for box in pixels_of(check)} <= world.seen
+        for box in pixels_of(check):
+            assert any(seen[:2] == (frame, lane_of(box)) and abs(seen[2] - box[0]) < 0.02 for seen in world.seen)
     queued = [issue["frame"] for issue in editor.issues if "Fix all" in issue["message"]]
     assert len(queued) == len(set(queued))

@@ -20,7 +20,7 @@ def test_start_stop_and_step_put_boxes_on_the_right_frames(team):
         editor, own = team.editor(job), team.person("GET", f"jobs/{job}")
         for frame in range(own["start_frame"], own["stop_frame"] + 1):
             truth = scenes.only(scenes.clip_frame(10 + 5 * frame)[1], "car")
-            checked += scenes.agree(boxes(*[("car", box) for _, box in editor.shown(frame)]), truth, least_iou=0.75)
+            checked += scenes.agree(editor.boxes(frame, SCALE), truth, least_iou=0.75)
     assert checked == 10 + 10 + 3
 
 
@@ -31,7 +31,7 @@ def test_a_turned_photo_gets_upright_boxes(team):
     Image.fromarray(np.rot90(pixels)).save(file, "JPEG", exif=exif, quality=95)
     [job] = add_task(team.site.admin, {"Straße 1.JPG": file.getvalue()}, project_id=team.project("car").id)
     team.connect().work()
-    assert scenes.agree(boxes(*[("car", box) for _, box in team.editor(job["id"]).shown(0)]), truth)
+    assert scenes.agree(team.editor(job["id"]).boxes(0, SCALE), truth)
 
 
 def test_ground_truth_trains_and_wins_but_is_never_written_to_or_given_away(team):

@@ -65,9 +65,7 @@ def test_9502_video_gets_one_track_an_object_and_an_attribute_set_once_carries_f
     team.connect().work()
     editor = team.editor(job)
     for frame in range(30):
-        shown = boxes(
-            *[("car" if own["label_id"] == team.labels["car"] else "person", box) for own, box in editor.shown(frame)]
-        )
+        shown = editor.boxes(frame, SCALE)
         assert scenes.agree(shown, scenes.only(scenes.clip_frame(frame, 30)[1], "car", "person"))
     [walker] = [own for own, _ in editor.shown(0) if own["label_id"] == team.labels["person"]]
     walker["shapes"][0]["attributes"][0]["value"] = "run"
@@ -129,7 +127,7 @@ def test_8222_deleted_frames_are_not_predicted_queued_or_trained_on(team):
     assert sorted(issue["frame"] for issue in editor.open_issues()) == [0, 2, 3]
     assert [box for _, box in editor.shown(1)] == [OTHER_CAR]
     for frame in (0, 2, 3):
-        assert scenes.agree(boxes(*[("car", box) for _, box in editor.shown(frame)]), scenes.scene(frame, ["car"])[1])
+        assert scenes.agree(editor.boxes(frame, SCALE), scenes.scene(frame, ["car"])[1])
     assert team.checks() == {}
 
 

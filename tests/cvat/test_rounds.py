@@ -284,8 +284,8 @@ def test_the_whole_loop_learns_a_new_class_in_one_long_job(team):
 
     editor.reload()
     assert len(editor.open_issues()) == 5
-    names = {number: name for name, number in team.labels.items()}
-    shown = [boxes(*[(names[own["label_id"]], box) for own, box in editor.shown(frame)]) for frame in range(60)]
+    names = editor.names
+    shown = [editor.boxes(frame, SCALE) for frame in range(60)]
     assert sum(scenes.agree(shown[frame], truth(frame)) for frame in range(60)) >= 57
     editor.set_state("completed")
     team.work("close")
