@@ -12,16 +12,16 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from salv.backend.files_host import FilesHost
-from salv.backend.home import WORKSPACE
 from salv.backend.settings import Settings
 from salv.backend.slips import describe_slips, write_slips
 from salv.backend.sources import Clip, open_source
 from salv.classifiers.card import Card
 from salv.core.costs import Costs
 from salv.core.errors import SalvError
-from salv.core.files import digest, write_atomically
+from salv.core.files import WORKSPACE, digest, write_atomically
 from salv.core.labels import MAX_LABELS, Label, fold
 from salv.core.progress import Progress
+from salv.corpus.formats import FORMATS, format_named
 from salv.selectors.catalogue import selector_named
 from salv.workflows.base_model import Base
 from salv.workflows.export import Choices, Footage, export
@@ -43,6 +43,7 @@ class Round(BaseModel):
     costs: Costs
     checked: bool
     preview: bool
+    output: str = "coco"
 
     @classmethod
     def read(cls, out: Path) -> "Round | None":
@@ -56,6 +57,7 @@ class Wishes:
     selector: str
     tracking: bool
     preview: bool
+    format: str
 
 
 def annotate(
@@ -70,8 +72,12 @@ def annotate(
         raise SalvError(f"--preview needs a video, and {source} is not one.")
     if wishes.preview and source.resolve() == (out / "preview.mp4").resolve():
         raise SalvError(f"--preview would overwrite {source}. Name another folder with --out.")
-    host = FilesHost(frames, parse_labels(labels), checked, out)
-    if checked and checked.resolve() == (out / "annotations.json").resolve():
+    kind = format_named(wishes.format)
+    host, outputs = FilesHost(frames, parse_labels(labels), checked, out, kind), FORMATS[kind].outputs
+    last, preview = Round.read(out), out / "preview.mp4"
+    if not (last and last.output == kind) and (taken := next((n for n in outputs if (out / n).is_dir()), None)):
+        raise SalvError(f"{out / taken} exists already, and would be replaced. Move it, or name another --out.")
+    if checked and any(_holds(checked, out / name) or _holds(out / name, checked) for name in outputs):
         raise SalvError(
             f"--checked names {checked}, which this run would overwrite. "
             "Save the frames that you checked, and only those, under another name."
@@ -84,9 +90,9 @@ def annotate(
         costs=settings.policy.costs,
         checked=bool(checked),
         preview=wishes.preview,
+        output=kind,
     )
-    last, preview = Round.read(out), out / "preview.mp4"
-    survey, copy = host.survey(), checked.read_bytes() if checked else b""
+    survey = host.survey()
     with _working(settings, host, out, given, progress) as loop:
         # Without --checked nothing was withdrawn: the last round's model goes on serving.
         if checked and loop.is_behind(survey):
@@ -94,12 +100,12 @@ def annotate(
         quality = loop.publish(selector, wishes.count)
         quality.write(out)
         slips = write_slips(out)
-        write_atomically(loop.folder / _CHECKED_COPY, copy)
+        host.keep_checks(loop.folder / _CHECKED_COPY)
         write_atomically(loop.folder / _ROUND_FILE, given.model_dump_json().encode())
 
     version, proposed = loop.versions.current(), sum(int(picture.proposed.sum()) for picture in host.pictures)
     report = [
-        f"{out / 'annotations.json'}: {len(frames.frames)} frames, {len(survey.checks)} of them checked, and "
+        f"{out / outputs[0]}: {len(frames.frames)} frames, {len(survey.checks)} of them checked, and "
         f"{proposed} boxes proposed by {f'model {version.number}' if version else 'the base weights'}.",
         f"{out / 'next.txt'}: {len(host.queue)} frames to check next.",
         *quality.describe(),
@@ -119,6 +125,10 @@ def annotate(
     if unknown := [label.name for label in survey.labels if label.name not in known]:
         report.append(f"The model does not know {', '.join(unknown)} yet. Check some frames and pass --checked.")
     return report
+
+
+def _holds(folder: Path, path: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
 
 
 def export_folder(settings: Settings, folder: Path, choices: Choices, progress: Progress) -> list[str]:

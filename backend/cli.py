@@ -61,6 +61,8 @@ Server = Annotated[HostName | None, typer.Option(help="Needed only if both serve
 Url = Annotated[str, typer.Option(help="SALV's address, as Label Studio reaches it.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")]
 Preview = Annotated[bool, typer.Option("--preview", help="Also render each video with its boxes on it.")]
+_FORMATS = "coco, yolo, voc, labelme, mot, cvat or label-studio."
+OutputFormat = Annotated[str, typer.Option("--format", help=_FORMATS)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _SELECTOR_HELP = "auto, max-dial, min-dial, jsd, mean-confidence, median-confidence, lowest-confidence or random."
 
@@ -198,19 +200,47 @@ def annotate(
     source: Annotated[Path, typer.Argument(help="A video, or a folder of images.")],
     labels: Annotated[str, typer.Option(help="Names with commas between them.")],
     out: Annotated[Path, typer.Option(help="Gets annotations.json and next.txt, and keeps the model.")],
-    checked: Annotated[Path | None, typer.Option(help="A COCO file of all the frames checked so far.")] = None,
+    checked: Annotated[Path | None, typer.Option(help="All the frames checked so far, in any format.")] = None,
     count: Annotated[int, typer.Option("--next", min=0, help="How many frames to name in next.txt.")] = 10,
     selector: Annotated[str, typer.Option(help=_SELECTOR_HELP)] = "auto",
     tracking: Annotated[bool, typer.Option(help="Link boxes through the video, or take each frame alone.")] = True,
     preview: Preview = False,
+    kind: OutputFormat = "coco",
 ) -> None:
     """Run one round with no server: train on the checked frames, propose boxes, and name the next frames."""
     from salv.backend.annotate import Wishes, annotate
     from salv.backend.terminal import progress_bars
 
     with progress_bars() as progress:
-        report = annotate(settings, source, labels, out, checked, Wishes(count, selector, tracking, preview), progress)
+        wishes = Wishes(count, selector, tracking, preview, kind)
+        report = annotate(settings, source, labels, out, checked, wishes, progress)
     _say(report)
+
+
+@command(
+    "unify",
+    "street-2023 cvat:4 --out united",
+    [name for name in _SETTINGS if name not in ("password", "target_f1", "audits") and not name.endswith("_seconds")],
+)
+def unify(
+    settings: "Settings",
+    datasets: Annotated[list[str], typer.Argument(help="Folders or files in any format, label-studio:ID or cvat:ID.")],
+    out: Annotated[Path, typer.Option(help="Gets the united data set, its detector and a report.")],
+    mapping: Annotated[Path | None, typer.Option("--map", help="The common labels, as in DIR/mapping.yaml.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Accept the proposed common labels.")] = False,
+    kind: OutputFormat = "coco",
+    review: Annotated[str, typer.Option(help="Where doubtful boxes go: files, label-studio or cvat.")] = "files",
+    org: Annotated[str | None, typer.Option(help="The CVAT organisation that gets the review project.")] = None,
+) -> None:
+    """Unite data sets whose labels differ, and fill in what each lacks. Run it again to take in a review."""
+    from salv.backend.context import Context
+    from salv.backend.unify.command import Wishes, unify
+
+    def confirm(proposal: Iterable[str]) -> bool:
+        _say(proposal)
+        return yes or (sys.stdin.isatty() and typer.confirm("Go on with this mapping?"))
+
+    unify(Context(settings), datasets, Wishes(out, mapping, confirm, kind, review, org), _say)
 
 
 @command("train", "--project 1")
@@ -241,15 +271,17 @@ def export(
     checked_only: Annotated[bool, typer.Option("--checked-only", help="Only frames that a person checked.")] = False,
     every: Annotated[int, typer.Option(min=1, help="Of a video's unchecked frames, only every Nth.")] = 1,
     preview: Preview = False,
+    kind: Annotated[str, typer.Option("--format", help=f"Beside COCO and YOLO, also this: {_FORMATS}")] = "coco",
 ) -> None:
     """End a project: write a data set that is ready to train on, and the model as a checkpoint and as ONNX."""
     from salv.backend.annotate import export_folder
     from salv.backend.cvat import orders as cvat
     from salv.backend.label_studio.ending import export_project
     from salv.backend.terminal import progress_bars
+    from salv.corpus.formats import format_named
     from salv.workflows.export import Choices
 
-    choices = Choices(out, checked_only, every, preview)
+    choices = Choices(out, checked_only, every, preview, format_named(kind))
     with progress_bars() as progress:
         if folder and not (project or task):
             report = export_folder(settings, folder, choices, progress)

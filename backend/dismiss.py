@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from salv.backend.home import WORKSPACE, project_folder
+from salv.backend.home import project_folder
 from salv.backend.settings import Settings
 from salv.backend.slips import write_slips
 from salv.backend.store.database import Store
 from salv.backend.targets import find_target
 from salv.core.errors import SalvError
+from salv.core.files import WORKSPACE
 from salv.workflows.slips import Slips
 
 

@@ -4,9 +4,6 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-# What `salv annotate` keeps inside its output folder, in place of a project's folder.
-WORKSPACE = ".salv"
-
 
 def project_folder(home: Path, project_id: int) -> Path:
     return home / "projects" / str(project_id)

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from salv.backend.home import WORKSPACE
 from salv.core.boxes import centres, corners
-from salv.core.files import write_atomically
+from salv.core.files import WORKSPACE, write_atomically
 from salv.workflows.slips import SLIPS_FILE, Slips
 
 _MOST_DESCRIBED = 10

@@ -27,6 +27,9 @@ class Source(Protocol):
 
     def queue_name(self, frame: Frame) -> str: ...
 
+    def path(self, frame: Frame) -> Path | None:
+        """Return the frame's own file, if it has one."""
+
     def find(self, file_name: str) -> Frame:
         """Return the frame that another tool's file name stands for."""
 
@@ -61,6 +64,9 @@ class Clip:
     def queue_name(self, frame: Frame) -> str:
         return str(frame.number)
 
+    def path(self, frame: Frame) -> Path | None:
+        return None
+
     def find(self, file_name: str) -> Frame:
         number = _portable(file_name).stem.strip()
         if not (number.isdecimal() and len(number) < 20 and int(number) < len(self.frames)):
@@ -93,6 +99,9 @@ class Folder:
         return self._paths[frame].relative_to(self._root).as_posix()
 
     queue_name = file_name
+
+    def path(self, frame: Frame) -> Path | None:
+        return self._paths[frame].absolute()
 
     def find(self, file_name: str) -> Frame:
         """Other tools add or drop leading folders, and Windows ignores case: accept what fits one image only."""

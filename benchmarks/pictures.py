@@ -1,17 +1,14 @@
-"""A set of pictures with their true boxes: images/, and Pascal VOC files in annotations/."""
+"""A set of pictures with their true boxes, in any format."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from defusedxml import ElementTree
 
-from salv.core.boxes import Boxes, corners
 from salv.core.frames import Check, Frame, Pixels
-from salv.core.images import read_image, upright_size
-
-_SIDES = ("xmin", "ymin", "xmax", "ymax")
+from salv.core.images import read_image
+from salv.corpus.dataset import open_dataset
 
 
 @dataclass(frozen=True)
@@ -23,14 +20,11 @@ class Pictures:
 
     @classmethod
     def open(cls, folder: Path) -> "Pictures":
-        paths, boxes = {Frame(path.stem): path for path in sorted((folder / "images").iterdir())}, {}
-        for frame, path in paths.items():
-            objects = ElementTree.parse(folder / "annotations" / f"{path.stem}.xml").findall("object")
-            xyxy = corners([[float(own.findtext(f"bndbox/{side}")) for side in _SIDES] for own in objects])
-            xyxyn = (xyxy / np.tile(upright_size(path, path.name), 2)).clip(0, 1)
-            boxes[frame] = Boxes.of(xyxyn, [own.findtext("name") for own in objects])
-        labels = sorted({label for own in boxes.values() for label in own.labels.tolist()})
-        return cls(folder.name, labels, paths, {frame: Check(own, frozenset(labels)) for frame, own in boxes.items()})
+        data = open_dataset(folder)
+        pictures = {Frame(Path(picture.file_name).stem): picture for picture in data.pictures}
+        labels = sorted(data.labels)
+        paths = {frame: picture.path for frame, picture in pictures.items() if picture.path}
+        return cls(folder.name, labels, paths, {f: Check(own.boxes, frozenset(labels)) for f, own in pictures.items()})
 
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels]]:
         return ((frame, read_image(self.paths[frame])) for frame in frames)

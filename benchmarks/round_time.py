@@ -9,7 +9,8 @@ import numpy as np
 
 from benchmarks.effort import open_inputs, parser_for
 from deploy.servers import SALV
-from salv.corpus.coco import Picture, write_coco
+from salv.corpus.coco import write_coco
+from salv.corpus.picture import Picture
 
 _SPACING = 16
 

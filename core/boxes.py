@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -81,6 +83,20 @@ class Boxes:
 
 def corners(xyxy: ArrayLike = ()) -> Floats:
     return np.asarray(xyxy, dtype=float).reshape(-1, 4)
+
+
+def enclosing_turned(
+    xyxy: tuple[float, float, float, float], degrees: float, is_ellipse: bool = False
+) -> tuple[float, float, float, float]:
+    """Return the upright box around a rectangle or ellipse that is turned about its centre."""
+    if not degrees:
+        return xyxy
+    left, top, right, bottom = xyxy
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    across, down = (right - left) / 2, (bottom - top) / 2
+    add = math.hypot if is_ellipse else operator.add
+    wide, high = add(across * cos, down * sin), add(across * sin, down * cos)
+    return left + across - wide, top + down - high, left + across + wide, top + down + high
 
 
 def sides(xyxy: Floats) -> Floats:

@@ -10,18 +10,22 @@ from pathlib import Path
 
 from filelock import FileLock
 
+# What a command keeps for itself inside its output folder.
+WORKSPACE = ".salv"
 # 80 bits: no collision is to be expected among billions of names.
 _DIGEST_CHARACTERS = 20
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
+    """What is not `durable` may be lost with the machine's power, and is many times quicker."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

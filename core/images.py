@@ -35,6 +35,12 @@ def upright_size(file: Path | io.BytesIO, name: str) -> tuple[int, int]:
         raise SalvError(f"{name} is not an image that SALV can read.") from error
 
 
+def orientation_of(path: Path) -> int:
+    """Return the EXIF orientation of an image that can be read."""
+    with Image.open(path) as header:
+        return int(Image.Image.getexif(header).get(_ORIENTATION, 1))
+
+
 def decode_image(content: bytes, name: str) -> Pixels:
     """Decode an image and apply its EXIF orientation."""
     upright_size(io.BytesIO(content), name)  # refuses a small file that claims a vast size

@@ -55,6 +55,11 @@ def classes_for(labels: Sequence[Label], classes: Sequence[str]) -> dict[str, li
     return found
 
 
+def is_wide(name: str) -> bool:
+    """Tell whether this is a word for several of COCO's classes."""
+    return any(len(names) > 1 and _singular(name) in words for words, names in _COCO_CLASSES.items())
+
+
 def _singular(name: str) -> str:
     return fold(name).removesuffix("s")
 

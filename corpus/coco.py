@@ -1,23 +1,16 @@
 """COCO detection files."""
 
 import json
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 
-from salv.core.boxes import Boxes
 from salv.core.errors import SalvError
 from salv.core.files import write_atomically
-
-log = logging.getLogger(__name__)
-
-MAX_FILE_BYTES = 2**30
+from salv.corpus.listing import Entry, Listing, Mark, enclosing, track_of
+from salv.corpus.picture import Picture
 
 _Id = Annotated[str, BeforeValidator(str)]
 
@@ -27,12 +20,14 @@ class _Category(BaseModel, coerce_numbers_to_str=True):
     name: str
 
 
-class _Image(BaseModel):
+class _Image(BaseModel, coerce_numbers_to_str=True):
     id: _Id
     file_name: str
     width: FiniteFloat | None = Field(None, ge=0)
     height: FiniteFloat | None = Field(None, ge=0)
     checked: Any = None
+    video_id: str | None = None
+    frame_id: int | None = None
 
 
 class _Annotation(BaseModel):
@@ -41,6 +36,11 @@ class _Annotation(BaseModel):
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     iscrowd: bool | None = False
     ignore: bool | None = False
+    track_id: Any = None
+    score: FiniteFloat | None = None
+    proposed: bool | None = None
+    origin: Any = ""
+    attributes: Any = None
 
 
 class _File(BaseModel):
@@ -49,68 +49,43 @@ class _File(BaseModel):
     annotations: list[_Annotation] = []
 
 
-@dataclass
-class Entry:
-    """One image as its file describes it, in pixels. A crowd is a region of objects that have no boxes."""
-
-    file_name: str
-    size: tuple[float, float] | None
-    xyxy: list[list[float]] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    crowd: list[bool] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Picture:
-    """One image to write. `proposed` has a flag for each box. Each crowd has a label, like a box."""
-
-    file_name: str
-    width: int
-    height: int
-    boxes: Boxes
-    checked: bool
-    proposed: NDArray[np.bool_]
-    crowds: Boxes = field(default_factory=Boxes.of)
-
-
-def read_coco(path: Path) -> tuple[list[str], list[Entry]]:
-    """Return the file's category names and its images."""
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise SalvError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MiB, which is SALV's limit.")
-    try:
-        coco = _File.model_validate(json.loads(path.read_bytes()))
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the top level"
-        raise SalvError(f"{path} is not a COCO file: at {place}: {first['msg']}.") from error
-    except (ValueError, RecursionError) as error:
-        raise SalvError(f"{path} is not valid JSON: {error}.") from error
-
-    if unchecked := sum(image.checked is False for image in coco.images):
-        log.warning(
-            '%s marks %d images as "checked": false, yet every image listed counts as checked. '
-            "If nobody has looked at them, remove them and run again.",
-            *(path, unchecked),
-        )
+def read_coco(document: Any, name: str, listing: Listing) -> None:
+    coco = _File.model_validate(document)
     names = {category.id: category.name for category in coco.categories}
     entries = {
-        image.id: Entry(image.file_name, (image.width, image.height) if image.width and image.height else None)
+        image.id: Entry(
+            image.file_name,
+            (image.width, image.height) if image.width and image.height else None,
+            checked=image.checked is not False,
+            listed_in=name,
+            video=image.video_id or "",
+            frame=image.frame_id,
+        )
         for image in coco.images
     }
     if len(entries) < len(coco.images) or len(names) < len({(c.id, c.name) for c in coco.categories}):
-        raise SalvError(f"{path} gives one id to two images, or to two categories.")
+        raise SalvError(f"{name} gives one id to two images, or to two categories.")
     for position, note in enumerate(coco.annotations):
         if note.image_id not in entries:
-            raise SalvError(f"{path}: annotations.{position} is on image {note.image_id}, which is not listed.")
-        if note.category_id not in names:
-            raise SalvError(f"{path}: annotations.{position} has category {note.category_id}, which is not listed.")
-        x, y, width, height = note.bbox
-        entry = entries[note.image_id]
-        # Some editors give a negative width to a box that was drawn from right to left.
-        entry.xyxy.append([min(x, x + width), min(y, y + height), max(x, x + width), max(y, y + height)])
-        entry.labels.append(names[note.category_id])
-        entry.crowd.append(bool(note.iscrowd or note.ignore))
-    return list(names.values()), list(entries.values())
+            listing.notes.add("Boxes skipped, on an image that is not listed", f"{name}: annotations.{position}")
+        elif note.category_id not in names:
+            listing.notes.add("Boxes skipped, of a category that is not listed", f"{name}: annotations.{position}")
+            entries[note.image_id].checked = False
+        else:
+            entries[note.image_id].marks.append(_mark(note, names[note.category_id]))
+    listing.declare(names.values())
+    listing.entries += entries.values()
+
+
+def _mark(note: _Annotation, label: str) -> Mark:
+    """Some tools give a person's boxes a score of 1. CVAT counts its track ids from 0, among the attributes."""
+    x, y, width, height = note.bbox
+    of_cvat = note.attributes.get("track_id") if isinstance(note.attributes, dict) else None
+    track = track_of(note.track_id) or track_of(of_cvat + 1 if isinstance(of_cvat, int) else 0)
+    proposed = note.score not in (None, 1) if note.proposed is None else note.proposed
+    score = (1.0 if note.score is None else note.score) if proposed else None
+    box = enclosing((x, x + width), (y, y + height))
+    return Mark(box, label, bool(note.iscrowd or note.ignore), track, score, str(note.origin or ""))
 
 
 def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -> None:
@@ -120,28 +95,26 @@ def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
     annotations: list[dict[str, Any]] = []
     for number, picture in enumerate(pictures, 1):
         size = {"width": picture.width, "height": picture.height}
-        images.append({"id": number, "file_name": picture.file_name, **size, "checked": picture.checked})
-        for crowd, boxes in enumerate((picture.boxes, picture.crowds)):
-            flags = [False] * len(boxes) if crowd else picture.proposed.tolist()
-            for ((left, top, right, bottom), label, score), track, classes, proposed in zip(
-                boxes.rows(), boxes.tracks.tolist(), boxes.classes, flags, strict=True
-            ):
-                width, height = (right - left) * picture.width, (bottom - top) * picture.height
-                bbox = left * picture.width, top * picture.height, width, height
-                annotations.append(
-                    {
-                        "id": len(annotations) + 1,
-                        "image_id": number,
-                        "category_id": categories[label],
-                        "bbox": [round(value, 2 if proposed else 6) for value in bbox],
-                        "area": round(width * height, 2),
-                        "iscrowd": crowd,
-                        **({"track_id": track} if track else {}),
-                        "proposed": proposed,
-                        **({"score": round(score, 4)} if proposed else {}),
-                        **({"classes": classes} if classes else {}),
-                    }
-                )
+        video = {"video_id": picture.video, "frame_id": picture.frame} if picture.video else {}
+        images.append({"id": number, "file_name": picture.file_name, **size, "checked": picture.checked, **video})
+        for place, mark in enumerate(picture.marks(crowds=True)):
+            left, top, right, bottom = mark.xyxy
+            classes = None if mark.crowd else picture.boxes.classes[place]
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": number,
+                    "category_id": categories[mark.label],
+                    "bbox": [left, top, round(right - left, 6), round(bottom - top, 6)],
+                    "area": round((right - left) * (bottom - top), 2),
+                    "iscrowd": int(mark.crowd),
+                    **({"track_id": mark.track} if mark.track else {}),
+                    "proposed": mark.score is not None,
+                    **({} if mark.score is None else {"score": mark.score}),
+                    **({"classes": classes} if classes else {}),
+                    **({"origin": mark.origin} if mark.origin else {}),
+                }
+            )
     coco = {
         "info": {"description": "Labelled with SALV. Boxes marked as proposed were not checked by a person."},
         "categories": [{"id": number, "name": name} for name, number in categories.items()],

@@ -26,6 +26,8 @@ class Job:
     examples: Sequence[Example] = ()
     # An 8-bit copy takes some seconds to make, so it is for models that will see many frames.
     quantise: bool = True
+    # Multiplies the number of steps.
+    length: float = 1
 
     def run(self, progress: Progress) -> None:
         progress("Loading weights", 0, 1)
@@ -46,7 +48,7 @@ class Job:
             cropper = Cropper(self.examples, [label.name for label in self.labels], stride_of(network))
             relabel(network, base, self.labels, self.examples, cropper.long_side)
             network.args["imgsz"] = cropper.long_side
-            fine_tune(network, cropper, self.examples, progress)
+            fine_tune(network, cropper, self.examples, progress, self.length)
         progress("Compiling", 0, 1)
         write_model(network, Model(self.folder), trained=bool(self.examples))
         if self.quantise and quantising_pays():

@@ -84,7 +84,7 @@ def _votes(
     for example in examples:
         boxes = example.check.boxes
         present = {label for label in boxes.labels.tolist() if wanted.get(label, 0) > 0}
-        if not present or seen == _MOST_FRAMES:
+        if not present or seen == max(_MOST_FRAMES, _FRAMES_A_LABEL * len(names)):
             continue
         seen += 1
         wanted.update({label: wanted[label] - 1 for label in present})

@@ -39,10 +39,12 @@ _UNEVEN_LABELS_FACTOR = 2
 _WARM_UP_SHARE = 0.08
 
 
-def fine_tune(network: DetectionModel, cropper: Cropper, examples: Sequence[Example], progress: Progress) -> None:
+def fine_tune(
+    network: DetectionModel, cropper: Cropper, examples: Sequence[Example], progress: Progress, length: float = 1
+) -> None:
     device = accelerator() or "cpu"
     on_resnet = isinstance(network.model[0], TorchVision)
-    steps = round(STEPS * math.sqrt(max(1, sum(example.fresh for example in examples) / FRAMES_IN_A_ROUND)))
+    steps = round(length * STEPS * math.sqrt(max(1, sum(example.fresh for example in examples) / FRAMES_IN_A_ROUND)))
     steps *= 1 if len({example.check.labels for example in examples}) == 1 else _UNEVEN_LABELS_FACTOR
     batch_size = max(3, round(PIXELS_A_STEP / (cropper.width * cropper.height)))
     batch_size *= 1 if device == "cpu" else GPU_BATCH_FACTOR

@@ -4,16 +4,12 @@ import unicodedata
 import numpy as np
 import pytest
 import supervision
-from hypothesis import given
-from hypothesis import strategies as st
 
 from salv.backend.files_host import FilesHost
 from salv.backend.sources import open_source
-from salv.core.boxes import Boxes
 from salv.core.errors import SalvError
 from salv.core.images import encode_jpeg
 from salv.core.labels import Label
-from salv.corpus.coco import Picture, read_coco, write_coco
 from tests import scenes
 from tests.support import run_salv
 
@@ -180,16 +176,3 @@ def test_named_weights_that_cannot_be_read_are_an_error(tmp_path, clip, content)
     settings = {"SALV_HOME": tmp_path, "SALV_WEIGHTS": tmp_path / "mine.pt"}
     assert "mine.pt" in run_salv(settings, "annotate", clip, "--labels", "car", "--out", tmp_path, succeeds=False)
     assert not (tmp_path / "annotations.json").exists()
-
-
-@given(
-    rows=st.lists(st.tuples(*[st.floats(0, 0.5)] * 4, st.sampled_from(["a,b", "ñ"])), max_size=5),
-    side=st.integers(1, 8000),
-)
-def test_checked_boxes_survive_a_coco_round_trip(tmp_path_factory, rows, side):
-    boxes = Boxes.of([(x, y, x + w, y + h) for x, y, w, h, _ in rows], [row[4] for row in rows])
-    path = tmp_path_factory.getbasetemp() / "round-trip.json"
-    write_coco(path, ["a,b", "ñ"], [Picture("x.jpg", side, side, boxes, True, np.zeros(len(boxes), bool))])
-    _, [entry] = read_coco(path)
-    assert np.allclose(np.reshape(entry.xyxy, (-1, 4)), boxes.xyxyn * side, atol=1e-5)
-    assert entry.labels == boxes.labels.tolist()

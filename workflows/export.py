@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,8 @@ from salv.core.images import encode_jpeg
 from salv.core.progress import Progress
 from salv.core.streams import map_ahead
 from salv.core.survey import Survey
-from salv.corpus.coco import Picture, write_coco
-from salv.corpus.yolo import write_description, write_labels
+from salv.corpus.formats import FORMATS
+from salv.corpus.picture import Picture, safe_stem
 from salv.detectors.jobs import Handover
 from salv.runtime.worker import run_job
 from salv.workflows.final_labels import Labelled, final_labels
@@ -27,7 +27,6 @@ from salv.workflows.preview import write_preview
 from salv.workflows.quality import Quality
 
 VALIDATION_SHARE = 0.2
-_LONGEST_STEM = 50
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Choices:
     checked_only: bool = False
     every: int = 1
     preview: bool = False
+    format: str = "coco"
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,9 @@ def export(host: Host, loop: Loop, footage: Footage, choices: Choices, progress:
             (draft / "images" / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / f"images/{name}.jpg").write_bytes(encode_jpeg(pixels))
             own, (height, width) = kept[frame], pixels.shape[:2]
-            write_labels(draft / f"labels/{name}.txt", labels, own.boxes)
-            return frame, Picture(f"images/{name}.jpg", width, height, own.boxes, own.status == "checked", own.proposed)
+            picture = Picture(f"images/{name}.jpg", width, height, own.boxes, own.status == "checked", own.proposed)
+            in_clip = replace(picture, video=stems[frame.media], frame=frame.number) if number else picture
+            return frame, replace(in_clip, split=splits[frame.media])
 
         written = {}
         for frame, picture in map_ahead(save, host.read(list(kept)), threads=2):
@@ -86,10 +87,9 @@ def export(host: Host, loop: Loop, footage: Footage, choices: Choices, progress:
         pictures = {frame: written[frame] for frame in kept if frame in written}
         if not pictures:
             raise SalvError("None of the images can be read. `salv status` says why.")
-        write_coco(draft / "annotations.json", labels, list(pictures.values()))
+        for name in dict.fromkeys(["coco", "yolo", choices.format]):
+            FORMATS[name].write_into(draft, labels, list(pictures.values()))
         has_validation = any(splits[frame.media] == "val" for frame in pictures)
-        folders = {"train": "images/train", "val": "images/val" if has_validation else "images/train"}
-        write_description(draft / "data.yaml", labels, folders)
         quality = Quality.read(loop.folder)
         manifest = {
             "format": 1,
@@ -140,10 +140,8 @@ def split_by_media(sizes: Mapping[str, int], checked: Mapping[str, int]) -> dict
 
 def _stems(names: Mapping[str, str]) -> dict[str, str]:
     """Make users' names safe as file names on any system, and different in any letter case."""
-    plain = {
-        media: re.sub(r"[^\w-]+", "-", re.sub(r"\.\w+$", "", name))[-_LONGEST_STEM:] for media, name in names.items()
-    }
-    return {media: f"{stem.strip('-')}-{digest(media)[:8]}".lstrip("-") for media, stem in plain.items()}
+    plain = {media: safe_stem(re.sub(r"\.\w+$", "", name)) for media, name in names.items()}
+    return {media: f"{stem}-{digest(media)[:8]}".lstrip("-") for media, stem in plain.items()}
 
 
 def _entry(

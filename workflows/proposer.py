@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
-from itertools import groupby
+from itertools import pairwise
 from pathlib import Path
 
 from salv.classifiers.inference import Classifier
@@ -28,6 +28,7 @@ from salv.workflows.threshold import best_threshold
 _FRAMES_BETWEEN_SAVES = 200
 # Of the cached sightings.
 _FORMAT = 2
+_MOST_LEFT_OUT = 5
 _RECENT_BYTES = 64 * 2**20
 NOTHING = Sighting(Boxes.of(), 0, 0)
 
@@ -85,6 +86,11 @@ class Proposer:
         """Take each frame by itself, checked or not."""
         return self._named(self.look(frames))
 
+    def name_all(self, frames: Sequence[Frame], threshold: float) -> dict[Frame, Boxes]:
+        """Return the detections from a score of the caller's choosing, each with its class."""
+        sure = {frame: seen.from_score(threshold) for frame, seen in self.detect(frames).items()}
+        return {frame: seen.boxes for frame, seen in self._namer.name(sure).items()}
+
     def propose_picture(self, pixels: Pixels, threshold: float | None = None) -> Boxes:
         """Take a picture that is no frame of the project, and keep nothing of it."""
         [(frame, seen)] = self.detector.detect([(Frame("picture"), pixels)])
@@ -111,9 +117,11 @@ class Proposer:
         return {frame: found for ends in stretches for frame, found in self._tracked[ends].items() if frame in frames}
 
     def _track_stretch(self, stretch: Sequence[Frame], seen: dict[Frame, Sighting]) -> Iterator[tuple[Frame, Sighting]]:
-        """A frame that can't be read splits its stretch. Track ids go on counting past it."""
+        """Tracks go on over a few frames that can't be read, or were deleted. More than that split the stretch."""
         checks, ids_used = self._survey.checks, 0
-        for run in (list(run) for readable, run in groupby(stretch, seen.__contains__) if readable):
+        readable = [frame for frame in stretch if frame in seen]
+        gaps = [n for n in range(1, len(readable)) if readable[n].number - readable[n - 1].number > _MOST_LEFT_OUT + 1]
+        for run in (readable[start:end] for start, end in pairwise([0, *gaps, len(readable)]) if end > start):
             own_checks = {place: checks[frame] for place, frame in enumerate(run) if frame in checks}
             found = track([seen[frame] for frame in run], own_checks, self.threshold(tracked=True), ids_used)
             ids_used = max(int(sighting.boxes.tracks.max(initial=ids_used)) for sighting in found)

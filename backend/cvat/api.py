@@ -4,8 +4,9 @@ Replies stay plain JSON: the SDK's models fit one release of the server, and ref
 """
 
 import copy
+import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -61,6 +62,10 @@ class Api:
     def post(self, path: str, body: Json | None = None) -> Any:
         return json.loads(self.send("POST", path, {}, body))
 
+    def upload(self, path: str, fields: Json, files: Sequence[io.BytesIO]) -> Any:
+        parts = {f"client_files[{place}]": file for place, file in enumerate(files)}
+        return json.loads(self.send("POST", path, {}, fields | parts))
+
     def patch(self, path: str, body: Json, **query: Any) -> None:
         self.send("PATCH", path, query, body)
 
@@ -81,11 +86,13 @@ class Api:
                 return
 
     def send(self, method: str, path: str, query: Json, body: Json | None = None) -> bytes:
+        is_form = body is not None and any(isinstance(value, io.IOBase) for value in body.values())
         try:
             _, reply = self._client.call_api(
                 f"/api/{path}",
                 method,
                 query_params=list((self._context | query).items()),
+                header_params={"Content-Type": "multipart/form-data"} if is_form else {},
                 body=body,
                 auth_settings=["accessTokenAuth"],
                 _parse_response=False,

@@ -121,15 +121,18 @@ class Contents:
         )
 
     @cached_property
-    def is_trusted(self) -> NDArray[np.bool_]:
-        """Leave out what is no outline, and the phantoms of a track whose end lies on a deleted frame."""
-        trusted = np.array([held.is_outline for held in self.boxed], bool)[self.rows.owners]
-        deleted = set(self.layout.deleted)
+    def is_phantom(self) -> NDArray[np.bool_]:
+        """Tell for each row whether it shows only because its track's end lies on a deleted frame."""
+        found, deleted = np.zeros(len(self.rows), bool), set(self.layout.deleted)
         for owner, held in enumerate(self.boxed):
             if any(key.frame in deleted for key in held.piece.keys):
                 places = np.flatnonzero(self.rows.owners == owner)
-                trusted[places] &= self.rows[places].on(held.piece.rows(self.layout).frames)
-        return trusted
+                found[places] = ~self.rows[places].on(held.piece.rows(self.layout).frames)
+        return found
+
+    @cached_property
+    def is_trusted(self) -> NDArray[np.bool_]:
+        return np.array([held.is_outline for held in self.boxed], bool)[self.rows.owners] & ~self.is_phantom
 
     def _changed_unseen(self) -> set[int]:
         versions = [version for versions in self.ledger.history.values() for version in versions]

@@ -4,6 +4,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,12 @@ from salv.core.slips import Slip
 
 _TAG = re.compile(r"\[salv ([0-9a-f]{8})\]$")
 _CORNER = [0.0, 0.0, 24.0, 24.0]
-_MOST_DOUBLES = 5
+_MOST_OF_A_KIND = 5
 
 CHECK = "Fix all boxes on this frame{how}, save, then resolve. When no issue is left, reload the page for more."
 MARK = "SALV proposes boxes in this job. Please leave this resolved issue, which records that."
 DOUBLE = "Two boxes lie on each other here, perhaps from an editor that was not reloaded. Delete one if it is a double."
+ENDLESS = "This track ended on a frame that is deleted, so it now runs on. Switch it to outside here."
 CROSSED = (
     "Someone saved this job in the very moment in which SALV replaced its own boxes. Reload, and look at whether "
     "the last changes to SALV's boxes before {at} UTC are still there."
@@ -98,8 +100,22 @@ def follow(ledger: Ledger, issues: Sequence[Json], api: Api, job: int, disown: b
             ledger.seen = max(ledger.seen, ask.write)
 
 
-def doubles(contents: Contents) -> Iterator[Ask]:
-    """Point out the doubles that SALV may not mend: both boxes are people's, or a person was asked to judge them."""
+def faults(contents: Contents) -> list[Ask]:
+    """Point out what is wrong, and that only a person may mend."""
+    return [*islice(_doubles(contents), _MOST_OF_A_KIND), *islice(_endless(contents), _MOST_OF_A_KIND)]
+
+
+def _endless(contents: Contents) -> Iterator[Ask]:
+    """A segment that a person has edited keeps SALV's end, on a frame that they may then delete."""
+    layout = contents.layout
+    for held in (held for held in contents.boxed if contents.ledger.is_taken(held.name)):
+        end = held.piece.keys[-1]
+        if end.outside and end.frame in layout.deleted and (frame := layout.after(end.frame)) is not None:
+            yield new_ask(frame, ENDLESS, end.xyxy, kind="fault", about=f"end of {held.name} at {end.frame}")
+
+
+def _doubles(contents: Contents) -> Iterator[Ask]:
+    """Both boxes are people's, or a person was asked to judge them. Ids change in a join, so these go by place."""
     history, members, rows = contents.ledger.history, contents.ledger.members(), contents.rows
     names = [held.name for held in contents.boxed]
     is_derived = np.array([name in history and name not in members for name in names], bool)[rows.owners]
@@ -107,9 +123,10 @@ def doubles(contents: Contents) -> Iterator[Ask]:
     is_stale = np.array([any(v.taken and v.retired for v in history.get(name, ())) for name in names], bool)
     late = rows[is_drawn | (is_stale[rows.owners] & is_derived)]
     derived = rows[is_derived & (~contents.is_own | rows.on(contents.ledger.pinned()))]
-    found: dict[str, Ask] = {}
+    pairs = set()
     for one, other in zip(*overlapping(late, derived, DOUBLE_IOU), strict=True):
-        pair = sorted({names[late.owners[one]], names[derived.owners[other]]})
-        if len(pair) == 2 and (about := f"double of {pair[0]} and {pair[1]}") not in found:
-            found[about] = new_ask(int(late.frames[one]), DOUBLE, late.xyxy[one].tolist(), kind="note", about=about)
-    yield from list(found.values())[:_MOST_DOUBLES]
+        pair = frozenset({late.owners[one], derived.owners[other]})
+        if len(pair) == 2 and pair not in pairs:
+            pairs.add(pair)
+            frame, box = int(late.frames[one]), late.xyxy[one].tolist()
+            yield new_ask(frame, DOUBLE, box, kind="fault", about=f"double on {frame} at {box[0]:.0f}, {box[1]:.0f}")

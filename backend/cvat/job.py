@@ -129,9 +129,9 @@ class Job:
             return True
         if not ledger.history:
             return False
-        doubles = {ask.about for ask in issues.doubles(self.contents)}
-        noted = {ask.about: ask.state for ask in ledger.asks if ask.about.startswith("double")}
-        if doubles - noted.keys() or any(state == "open" and about not in doubles for about, state in noted.items()):
+        faults = {ask.about for ask in issues.faults(self.contents)}
+        noted = {ask.about: ask.state for ask in ledger.asks if ask.kind == "fault"}
+        if faults - noted.keys() or any(state == "open" and about not in faults for about, state in noted.items()):
             return True
         return bool(plan_writes(self.contents, Wish(), started=True))
 

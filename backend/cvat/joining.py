@@ -4,7 +4,7 @@ import copy
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -32,10 +32,14 @@ def find_joins(contents: Contents, tracked: Mapping[int, Boxes]) -> list[Join]:
     """`tracked` are the present proposals, whose track ids say which segments show one object."""
     frames = np.repeat(np.array(list(tracked), int), [len(boxes) for boxes in tracked.values()])
     pixels = Boxes.join(list(tracked.values()))
-    found = partners(contents.rows, Rows.of(frames, pixels.xyxyn * contents.layout.scale(0)), _SAME_OBJECT_IOU)
+    proposed, rows = Rows.of(frames, pixels.xyxyn * contents.layout.scale(0)), contents.rows
     votes: dict[str, Counter[int]] = defaultdict(Counter)
-    for owner, place in zip(contents.rows.owners[found >= 0].tolist(), found[found >= 0].tolist(), strict=True):
-        votes[contents.boxed[owner].name][int(pixels.tracks[place])] += 1
+    # Where a person has touched a frame, the proposals hold only their boxes. SALV's others go by the frames beside it.
+    for shift in (0, -1, 1):
+        found = partners(replace(rows, frames=rows.frames + shift), proposed, _SAME_OBJECT_IOU)
+        silent = np.array([not votes[held.name] for held in contents.boxed], bool)[rows.owners] & (found >= 0)
+        for owner, place in zip(rows.owners[silent].tolist(), found[silent].tolist(), strict=True):
+            votes[contents.boxed[owner].name][int(pixels.tracks[place])] += 1
 
     chains: dict[int, list[list[Held]]] = defaultdict(list)
     for held in sorted(segments_of(contents), key=lambda held: held.shapes[0]["frame"]):
@@ -105,6 +109,7 @@ def settle_joins(ledger: Ledger, objects: Mapping[str, Held], labels: Labels) ->
             ledger.history[name] = [Version(piece=piece, born=0, taken=True, joined=True)]
             for version in (ledger.history[member][-1] for member in join.members):
                 version.retired, version.retired_at = version.retired or version.born, time.time()
+                version.mended = True
     ledger.joins = [join for join in ledger.joins if join.name or time.time() - join.sent_at < observing.IN_FLIGHT_S]
 
 

@@ -53,10 +53,10 @@ class Ask(BaseModel):
     """An issue of SALV's. Its first comment ends with the `tag`, so that it is found even if its id never came back.
 
     A "check" asks for a frame: `saw` holds the boxes that were on it before the issue was, and `newest_label` the last
-    label then. A "slip" or "note" is `about` something, and is made once. The "mark" says that SALV writes here.
+    label then. The "mark" says that SALV writes here. The others are `about` something, and are made once.
     """
 
-    kind: Literal["check", "slip", "note", "mark"]
+    kind: Literal["check", "slip", "fault", "note", "mark"]
     tag: str
     frame: int
     message: str

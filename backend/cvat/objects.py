@@ -1,6 +1,5 @@
 """CVAT's shapes and tracks: those that a job holds, and those that SALV writes."""
 
-import math
 from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -12,7 +11,9 @@ from salv.backend.cvat.labels import Labels
 from salv.backend.cvat.layout import Layout
 from salv.backend.cvat.rows import Rows
 from salv.backend.remote import Json
+from salv.core.boxes import enclosing_turned
 from salv.core.files import digest
+from salv.corpus.listing import enclosing
 from salv.tracking.keyframes import interpolate
 
 Kind = Literal["shapes", "tracks"]
@@ -131,10 +132,6 @@ def _enclosing(shape: Json) -> tuple[float, float, float, float]:
     elif kind == "ellipse":
         # Its centre, and then its right and top.
         points = [2 * points[0] - points[2], 2 * points[1] - points[3], *points[2:4]]
-    left, top, right, bottom = min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
-    if (turn := math.radians(shape["rotation"])) and kind in ("rectangle", "ellipse"):
-        cos, sin, across, down = abs(math.cos(turn)), abs(math.sin(turn)), (right - left) / 2, (bottom - top) / 2
-        add = math.hypot if kind == "ellipse" else lambda one, other: one + other
-        wide, high = add(across * cos, down * sin), add(across * sin, down * cos)
-        left, top, right, bottom = left + across - wide, top + down - high, left + across + wide, top + down + high
+    turn = shape["rotation"] if kind in ("rectangle", "ellipse") else 0
+    left, top, right, bottom = enclosing_turned(enclosing(points[::2], points[1::2]), turn, kind == "ellipse")
     return round(left, DECIMALS), round(top, DECIMALS), round(right, DECIMALS), round(bottom, DECIMALS)

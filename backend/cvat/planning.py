@@ -101,7 +101,7 @@ def _needing_mending(contents: Contents, rows: Rows, born: NDArray[np.int_], pin
             doubled = rows.on(held.piece.rows(contents.layout).frames if held else ())
             later = np.flatnonzero((born >= version.retired) & rows.on(stale.frames) & (unpinned | doubled))
             found[later[partners(rows[later], stale, _SAME_OBJECT_IOU) >= 0]] = True
-    doubles, _ = overlapping(rows, contents.rows[~contents.is_own], DOUBLE_IOU)
+    doubles, _ = overlapping(rows, contents.rows[~contents.is_own & ~contents.is_phantom], DOUBLE_IOU)
     found[doubles] |= unpinned[doubles]
     return found
 
@@ -116,7 +116,7 @@ def _new_rows(contents: Contents, proposals: Mapping[int, Boxes], old: Rows) -> 
     rows = replace(Rows.of(frames, np.vstack(pixels) if pixels else ()), owners=tracks)
     labels = np.array([ids.get(name, 0) for name in boxes.labels.tolist()], int)
 
-    theirs = contents.rows[~contents.is_own]
+    theirs = contents.rows[~contents.is_own & ~contents.is_phantom]
     # The old boxes compete for the new ones, so that a deleted duplicate does not take its real neighbour along.
     others = Rows.join([old, theirs, _refused(contents)])
     places = partners(rows, others, _SAME_OBJECT_IOU)

@@ -52,10 +52,13 @@ def _short_of_frames(host: CvatHost) -> Iterator[KnownJob]:
 
 
 def _to_queue(host: CvatHost, survey: Survey) -> Iterator[KnownJob]:
-    """While a new model is on its way, only a person who has run out gets more frames from the old one."""
-    learning = training_is_due(host, survey)
+    """While a new model is on its way, only a job that has run out gets more frames from the old one.
+
+    Its first ones wait for the first model, which a project's earlier annotations may be training.
+    """
+    learning, has_model = training_is_due(host, survey), host.loop.versions.current() is not None
     for job in sorted(_short_of_frames(host), key=lambda job: (not job.reading.follows_queue, len(job.reading.asked))):
-        has_run_out = job.reading.follows_queue and not job.reading.asked
+        has_run_out = not job.reading.asked and (job.reading.follows_queue or has_model)
         if _has_been_quiet(job, QUIET_S) and (has_run_out or not learning):
             yield job
 
@@ -70,7 +73,8 @@ def _queue(host: CvatHost, job: KnownJob) -> None:
 
 def _to_refresh(host: CvatHost, survey: Survey) -> Iterator[KnownJob]:
     """Yield the jobs that have no proposals, or an earlier model's and a safe moment for new ones."""
-    if training_is_due(host, survey):
+    learning = training_is_due(host, survey)
+    if learning and host.loop.versions.current() is None:
         return
     queueing = {job.layout.job for job in _short_of_frames(host)}
     is_idle = all(_has_been_quiet(job, IDLE_S) for job in host.jobs.values())
@@ -80,7 +84,7 @@ def _to_refresh(host: CvatHost, survey: Survey) -> Iterator[KnownJob]:
             continue
         if written is None:
             yield job
-        elif written.model != host.model.model:
+        elif written.model != host.model.model and not learning:
             has_grown = host.model.trained_on >= 2 * written.trained_on
             # Someone who follows the queue looks only at frames whose boxes stay, and reloads often.
             is_harmless = not reading.is_started or (reading.follows_queue and not is_rewritten_with_queue(job))

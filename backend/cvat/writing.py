@@ -67,7 +67,7 @@ def tend(job: Job) -> None:
     """Finish what a crash cut short, mend what a stale save doubled, and point out what only a person can mend."""
     write(job, Wish())
     withdraw(job, job.needless_asks(closing=False))
-    keep_notes(job, issues.doubles(job.contents), [ask for ask in job.ledger.asks if ask.about.startswith("double")])
+    keep_notes(job, issues.faults(job.contents), [ask for ask in job.ledger.asks if ask.kind == "fault"])
 
 
 def keep_notes(job: Job, wanted: Iterable[Ask], earlier: Sequence[Ask]) -> None:

@@ -7,10 +7,11 @@ reply. So a reply repeats all that it was asked about, whether or not it can nam
 from collections.abc import Callable, Sequence
 
 from salv.backend.label_studio.config import Config
-from salv.backend.label_studio.results import corners_of, labelled, note_on
+from salv.backend.label_studio.results import labelled, note_on
 from salv.backend.remote import Json
 from salv.core.boxes import Floats, corners
 from salv.core.classes import SURE_CHANCE, Chances, best, certainty
+from salv.corpus.regions import corners_of
 
 # Far above what a person draws between two answers.
 _MOST_BOXES = 200

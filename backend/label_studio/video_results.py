@@ -8,11 +8,12 @@ import numpy as np
 
 from salv.backend.label_studio.config import Config
 from salv.backend.label_studio.editor_frames import EditorFrames
-from salv.backend.label_studio.results import ID_PREFIX, corners_of, geometry_of, note_on, region_prefix
+from salv.backend.label_studio.results import ID_PREFIX, note_on, region_prefix
 from salv.backend.remote import Json
 from salv.core.boxes import Boxes, corners
 from salv.core.classes import certainty
 from salv.core.video import MAX_FRAMES
+from salv.corpus.regions import corners_of, geometry_of
 from salv.tracking.keyframes import KeyTrack, key_tracks
 
 _KIND = "videorectangle"

@@ -13,22 +13,27 @@ from salv.core.frames import Frame
 FRAMES_AN_UPLOAD = 25
 
 
+def upload(api: Api, project_id: int, jpegs: Mapping[str, bytes]) -> dict[str, str]:
+    """Return the address of each file by its name. No task is made."""
+    files, path = [(name, (name, jpeg, "image/jpeg")) for name, jpeg in jpegs.items()], f"api/projects/{project_id}"
+    ids = api.post(f"{path}/import", params={"commit_to_project": "false"}, files=files)["file_upload_ids"]
+    uploads = [own["file"] for own in api.get(f"{path}/file-uploads", ids=str(ids))]
+    return {name: "/data/" + next(own for own in uploads if own.endswith(name)) for name in jpegs}
+
+
 def create_frame_tasks(
     api: Api, project_id: int, config: Config, jpegs: Mapping[Frame, bytes], clip_names: Mapping[str, str]
 ) -> None:
     """Upload the frames, so that no shared disk is needed, and then make their tasks in one step."""
     names = {frame: f"{frame.media}-{frame.number:06d}.jpg" for frame in jpegs}
-    files = [(names[frame], (names[frame], jpeg, "image/jpeg")) for frame, jpeg in jpegs.items()]
-    path = f"api/projects/{project_id}"
-    ids = api.post(f"{path}/import", params={"commit_to_project": "false"}, files=files)["file_upload_ids"]
-    uploads = [upload["file"] for upload in api.get(f"{path}/file-uploads", ids=str(ids))]
+    addresses = upload(api, project_id, {names[frame]: jpeg for frame, jpeg in jpegs.items()})
     tasks = []
     for frame, name in names.items():
-        data: Json = {config.data_key: "/data/" + next(upload for upload in uploads if upload.endswith(name))}
+        data: Json = {config.data_key: addresses[name]}
         tasks.append(
             {"data": {"video": clip_names[frame.media], **data, FRAME_KEY: frame.number, CLIP_KEY: frame.media}}
         )
-    api.post(f"{path}/import", tasks)
+    api.post(f"api/projects/{project_id}/import", tasks)
 
 
 def add_predictions(api: Api, project_id: int, predictions: Sequence[Json]) -> None:

@@ -224,6 +224,11 @@ class FakeCvat:
         self._add_labels(**{table[:-1]: own["id"]})
         return 201, public(own)
 
+    @route("PATCH", "tasks/#")
+    def change_task(self, number):
+        self.one("tasks", number).update(self.body)
+        return public(self.one("tasks", number))
+
     @route("PATCH", "projects/#")
     def change_project(self, number):
         self._add_labels(project=number)

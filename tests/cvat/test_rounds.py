@@ -219,6 +219,45 @@ def test_a_join_that_is_cut_short_loses_nothing_and_is_finished_later(team, job,
     assert (len(team.objects(job)), lefts(team.editor(job))) == (1, lefts(editor))
 
 
+def test_a_join_keeps_what_shows_beside_touched_and_deleted_frames(team):
+    [job] = team.project("car", "person").video(30)
+    team.connect().work()
+    editor = team.editor(job)
+    asked = {issue["frame"] for issue in editor.open_issues()}
+    touched, deleted = [n for n in range(30) if not asked & {n - 1, n, n + 1}][::3][:2]
+    editor.draw(touched, team.labels["person"], [250, 170, 290, 230])
+    editor.save()
+    team.delete_frames(job, deleted)
+    host = team.host(job)
+    host.show({}, host.loop.proposer(host.survey()).propose)
+    editor.reload()
+    editor.change(editor.shown(deleted + 1)[0][0], deleted + 1, occluded=True)
+    editor.save()
+    editor.set_state("completed")
+
+    team.work("close", "tend")
+    after = team.editor(job)
+    assert [sorted(own) for own in lefts(after, 30)] == [sorted(own) for own in lefts(editor, 30)]
+    assert [bool(box_of(own, touched) and box_of(own, 29)) for own, _ in after.shown(0)] == [True, True]
+
+
+def test_an_edited_segment_whose_end_is_deleted_gets_an_issue_until_it_is_ended(team, job):
+    team.propose(job, parked(), queue=[5])
+    editor = team.editor(job)
+    editor.change(editor.shown(5)[0][0], 5, points=moved(CAR, 2))
+    editor.save()
+    team.delete_frames(job, 6)
+    team.tend()
+    editor.reload()
+    [issue] = editor.open_issues("runs on")
+    assert (issue["frame"], len(editor.shown(7))) == (7, 2)
+    editor.change(editor.shown(5)[0][0], 7, outside=True, points=CAR)
+    editor.save()
+    team.tend()
+    editor.reload()
+    assert (editor.open_issues("runs on"), lefts(editor)[7:]) == ([], [[10]] * 13)
+
+
 def test_a_write_that_may_still_land_is_not_sent_again(team, job, monkeypatch):
     send, held = Api.send, []
 

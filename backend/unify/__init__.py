@@ -1,0 +1,1 @@
+"""`salv unify`: its sources on servers, and where a person reviews."""

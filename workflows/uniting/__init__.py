@@ -1,0 +1,1 @@
+"""Uniting data sets whose labels differ."""
