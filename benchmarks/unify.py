@@ -67,6 +67,8 @@ def recovery(images: Path, base: Base, work: Path, seed: int) -> None:
     mapping = union.propose_mapping()
     labels, items = common_labels(mapping), merge(union.items, mapping, union.notes)
     print(f"\ncards, deal {seed}: {names[::2]} and {names[1::2]} became {[label.name for label in labels]}")
+    if len(labels) < len(names):
+        sys.exit("Two labels were wrongly merged.")
     names, truth = [label.name for label in labels], {own.file_name: own for own in whole.pictures}
     full = [
         replace(i, picture=replace(truth[i.picture.file_name], split=i.picture.split), known=frozenset(names))

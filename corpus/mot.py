@@ -1,5 +1,6 @@
 """MOT Challenge sequences: gt.txt, with frames counted from 1."""
 
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ def read_mot(root: Path, files: Sequence[str], listing: Listing) -> None:
         labels_file, ignore_file = (known.get(str(folder / own).casefold()) for own in ("labels.txt", "ignore.txt"))
         labels = read_lines(root / labels_file) if labels_file else []
         frames: dict[int, list[Mark]] = defaultdict(list)
+        broken: set[int] = set()
         for file in filter(None, (name, ignore_file)):
             for line in read_lines(root / file):
                 row = numbers_in(line)
@@ -31,6 +33,7 @@ def read_mot(root: Path, files: Sequence[str], listing: Listing) -> None:
                     listing.notes.add(
                         "Title lines passed over" if is_title(line) else "Lines skipped, that are no box", file
                     )
+                    broken.update(int(frame) - 1 for frame in re.findall(r"^\d{1,9}", line))
                 elif mark := _mark(row, labels, file == ignore_file):
                     frames[int(row[0]) - 1].append(mark)
                 else:
@@ -40,6 +43,7 @@ def read_mot(root: Path, files: Sequence[str], listing: Listing) -> None:
                 str(sequence / f"img1/{frame + 1:06d}.jpg"),
                 None,
                 marks,
+                checked=frame not in broken,
                 listed_in=name,
                 video=str(sequence),
                 frame=frame,

@@ -218,6 +218,13 @@ def test_coco_with_gaps_in_ids_and_one_name_in_two_splits(tmp_path):
     assert list(boxes_in(open_dataset(tmp_path / "annotations/instances_val2017.json"))) == ["val2017/1.jpg"]
 
 
+def test_mot_with_an_empty_cell_shifts_no_column(tmp_path):
+    rows = "frame,id,x,y,w,h\n1,1,,20,30,40,1,1,1\n1, 2, 100, 20, 30, 40, 1, -1, -1, -1\n2;2;10,5;20;30;40;1;1;1\n"
+    data = open_dataset(write(tmp_path, {"gt/gt.txt": rows, "img1/000001.jpg": JPEG, "img1/000002.jpg": JPEG}))
+    assert list(boxes_in(data).values()) == [[("person", 100, 20, 130, 60)], [("person", 10.5, 20, 40.5, 60)]]
+    assert ([own.checked for own in data.pictures], noted(data, "no box")) == ([False, True], 1)
+
+
 def test_no_entity_is_expanded_and_no_path_leads_outside(tmp_path):
     write(tmp_path, {"secret.jpg": JPEG, "secret.txt": "SECRET"})
     entity = f'<!DOCTYPE a [<!ENTITY e SYSTEM "file://{tmp_path}/secret.txt">]>' + voc(("&e;", 1, 1, 9, 9))

@@ -56,6 +56,11 @@ def test_a_detector_that_fires_one_way_only_merges_nothing():
     assert names_of(mapping) == {"a": {"jack": "jack"}, "b": {"queen": "queen"}}
 
 
+def test_look_alikes_that_each_detector_half_confuses_stay_apart():
+    mapping = proposed(["nine"], ["ten"], {("nine", "ten"): Firing(0.5), ("ten", "nine"): Firing(0.5)})
+    assert names_of(mapping) == {"a": {"nine": "nine"}, "b": {"ten": "ten"}}
+
+
 def test_the_base_weights_settle_what_the_sets_detectors_cannot():
     seen = {
         ("cow", "1"): Firing(0.7),
@@ -65,7 +70,7 @@ def test_the_base_weights_settle_what_the_sets_detectors_cannot():
     }
     assert kin_in(Evidence(seen, {})) == {"1": "cow"}
     kin = {("a", "1"): "cow", ("a", "2"): "bird", ("b", "Bär"): "bear", ("b", "Vogel"): "bird"}
-    mapping = proposed(["1", "2"], ["Bär", "Vogel"], {("1", "Bär"): Firing(0.6), ("Bär", "1"): Firing(0.6)}, kin)
+    mapping = proposed(["1", "2"], ["Bär", "Vogel"], {("1", "Bär"): Firing(0.8), ("Bär", "1"): Firing(0.8)}, kin)
     assert names_of(mapping)["a"] == {"1": "1", "2": "Vogel"}
 
 
@@ -196,8 +201,8 @@ def test_bad_input_is_refused_before_any_training(tmp_path, local_settings):
 
 
 def test_two_sets_become_one_with_all_labels_everywhere(tmp_path, local_settings, weights, backbone, monkeypatch):
-    monkeypatch.setattr(union, "FINAL_LENGTH", 0.5)
-    monkeypatch.setattr(union, "_FILLING_LENGTH", 0.5)
+    for length in ("_SET_LENGTH", "_FILLING_LENGTH", "FINAL_LENGTH"):
+        monkeypatch.setattr(union, length, 0.5)
     a = write_set(tmp_path / "<a>", "voc", range(20), car="Wagen", person="person")
     b = write_set(tmp_path / "b", "yolo", range(19, 40), car="0", drone="drone")
     out, said = tmp_path / "out", []

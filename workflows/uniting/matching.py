@@ -18,6 +18,8 @@ from salv.workflows.uniting.mapping import Choice, LabelMap
 # The mean of two average precisions from which differently named labels are one. With boxes on one side only, there
 # is one average precision, which counts for less.
 _SAME_FIT, _ONE_SIDED = 0.4, 0.7
+# And as a share of the detectors' on their own boxes. Two look-alikes that are both in the pictures reach about a half.
+_OF_OWN_FIT = 0.65
 # One name means two things if each detector finds its own boxes, and next to none of the other's.
 _ABLE_FIT, _ALIEN_FIT, _LEAST_BOXES = 0.5, 0.03, 8
 # A label covers others if it fires on most of their boxes, they land mostly on its, and each explains some of it.
@@ -63,11 +65,16 @@ class _Pair:
         """Where the base weights know both labels, they have seen far more than either set's detector, and decide."""
         fits = self.fits(own, theirs)
         fit = math.sqrt(math.prod(fits)) if len(fits) == 2 else _ONE_SIDED * sum(fits)
+        at_home = [e.of(n, n).fit for e, n in self._at_home(own, theirs) if e and e.boxes.get(n)]
+        fit *= fit >= _OF_OWN_FIT * math.prod(at_home) ** (1 / max(len(at_home), 1))
         kin = self.kin.get(Member(self.one, own)), self.kin.get(Member(self.other, theirs))
         return fit if None in kin else max(fit, _SAME_FIT) * (kin[0] == kin[1])
 
+    def _at_home(self, own: str, theirs: str) -> list[tuple[Evidence | None, str]]:
+        return [(self.evidence.get((name, name)), label) for name, label in ((self.one, own), (self.other, theirs))]
+
     def are_two_things(self, own: str, theirs: str) -> bool:
-        at_home = [(self.evidence.get((s, s)), label) for s, label in ((self.one, own), (self.other, theirs))]
+        at_home = self._at_home(own, theirs)
         able = all(e and e.boxes.get(n, 0) >= _LEAST_BOXES and e.of(n, n).fit >= _ABLE_FIT for e, n in at_home)
         return able and max(self.fits(own, theirs), default=1) < _ALIEN_FIT and self.likeness(own, theirs) < _SAME_FIT
 

@@ -20,8 +20,9 @@ from salv.workflows.uniting.matching import Member, propose_mapping
 from salv.workflows.uniting.models import Lessons, Models
 from salv.workflows.uniting.splitting import split
 
-# In rounds of the loop, which are short since people wait for them. Nobody waits for these.
-_FILLING_LENGTH, FINAL_LENGTH = 1.5, 4
+# In rounds of the loop, which are short since people wait for them. After one round, a set's detector can't yet
+# tell classes that are new to it from their unlabelled look-alikes, and those would be merged.
+_SET_LENGTH, _FILLING_LENGTH, FINAL_LENGTH = 3, 1.5, 4
 _LEAST_SCORE = 0.08
 
 
@@ -45,12 +46,9 @@ class Union:
         """Train a detector for each set, and let each look at all the sets. So do the base weights."""
         by_set = {name: [item for item in self.items if item.source == name] for name in self.labels}
         boxed = {name: sample(own) for name, own in by_set.items() if any(len(item.picture.boxes) for item in own)}
-        evidence, kin = {}, {}
+        evidence = {}
+        kin: dict[Member, str] = {}
         for name in boxed if len(boxed) > 1 else ():
-            lessons = Lessons([Label(label) for label in self.labels[name]], boxed[name])
-            model = self.models.train(f"set {name}", lessons, name)
-            for other, items in boxed.items():
-                evidence[name, other] = weigh(self.models.detect(model, items, f"{name} on {other}"), items)
             base = self.models.base()
             seen = weigh(self.models.detect(base, boxed[name], f"the base weights on {name}"), boxed[name])
             classes = base.card.classes
@@ -58,6 +56,11 @@ class Union:
             named = classes_for([Label(label) for label in self.labels[name] if label not in seen.boxes], classes)
             found = {label: classes[own[0]] for label, own in named.items() if len(own) == 1} | kin_in(seen)
             kin |= {Member(name, label): own for label, own in found.items()}
+            length = 1 if 2 * len(found) > len(seen.boxes) else _SET_LENGTH
+            lessons = Lessons([Label(label) for label in self.labels[name]], boxed[name], length=length)
+            model = self.models.train(f"set {name}", lessons, name)
+            for other, items in boxed.items():
+                evidence[name, other] = weigh(self.models.detect(model, items, f"{name} on {other}"), items)
         return propose_mapping(self.labels, evidence, kin)
 
     def fill(self, labels: Sequence[Label], items: Sequence[Item]) -> Filling:
