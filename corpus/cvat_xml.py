@@ -106,7 +106,9 @@ def write_cvat(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
         add(listed, "label", {"name": label, "type": "rectangle"})
     if is_video:
         _add_tracks(root, pictures)
-    for number, picture in enumerate(() if is_video else pictures):
+    # Where a name fits no image of the task, CVAT goes by the id. Files uploaded without folders are in this order.
+    by_name = sorted(pictures, key=lambda picture: picture.file_name.rpartition("/")[2])
+    for number, picture in enumerate(() if is_video else by_name):
         fields = {
             "id": number,
             "name": picture.file_name.removeprefix("images/"),

@@ -161,6 +161,7 @@ def _picture(own: _Found, xyxyn: Floats, labels: Sequence[str], notes: Notes) ->
     scores = np.nan_to_num([1.0 if mark.score is None else mark.score for mark in marks]).clip(0, 1)
     both = Boxes.of(cut[places], [labels[place] for place in places], scores, [mark.track for mark in marks])
     count = sum(not mark.crowd for mark in marks)
+    notes.add("Boxes that a model proposed, and that stay marked so", own.name, sum(m.score is not None for m in marks))
     return Picture(
         own.name,
         *own.size,

@@ -23,6 +23,11 @@ def _stem(file_name: str) -> str:
     return file_name.rpartition(".")[0] or file_name
 
 
+def _loosely(file_name: str) -> str:
+    """Servers turn the spaces in an uploaded file's name into underscores."""
+    return _stem(file_name).replace(" ", "_")
+
+
 class Images:
     """The images and videos of a data set, by their paths from `root`."""
 
@@ -38,7 +43,7 @@ class Images:
         self._by_path: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for name in self.names:
             *folders, file = parts_of(name)
-            self._by_stem[_stem(file)].append(name)
+            self._by_stem[_loosely(file)].append(name)
             self._by_path[*folders, _stem(file)].append(name)
 
     def _look_beside(self, notes: Notes) -> None:
@@ -49,7 +54,7 @@ class Images:
             files = (f"{folder.name}/{name}" for folder in sorted(beside) for name in files_under(folder, Notes()))
             if names := [name for name in files if PurePosixPath(name).suffix.lower() in IMAGE_SUFFIXES]:
                 self.root, self.names = parent, names
-                notes.add("Images taken from a folder beside the annotations", str(parent / names[0]), len(names))
+                notes.add("Folders searched for the images, since the annotations have none", str(parent))
                 return
 
     def find(self, entry: Entry) -> list[str]:
@@ -59,7 +64,7 @@ class Images:
             near = parts_of(entry.listed_in)[:-1]
             mirrored = ["images" if folder == "labels" else folder for folder in folders]
             exact = (self._by_path.get((*own, _stem(file))) for own in ([*near, *folders], folders, mirrored))
-            fits = next(filter(None, exact), None) or self._by_stem.get(_stem(file), [])
+            fits = next(filter(None, exact), None) or self._by_stem.get(_loosely(file), [])
             if len(fits) > 1:
                 words = {*folders, *near, *re.split(r"[\W_]+", parts_of(entry.listed_in)[-1])}
                 scores = [

@@ -37,7 +37,7 @@ def read_mot(root: Path, files: Sequence[str], listing: Listing) -> None:
                 elif mark := _mark(row, labels, file == ignore_file):
                     frames[int(row[0]) - 1].append(mark)
                 else:
-                    listing.notes.add("Boxes skipped, of a class that has no name in labels.txt", file)
+                    listing.notes.add("Boxes skipped, of a class other than people that no labels.txt names", file)
         listing.entries += [
             Entry(
                 str(sequence / f"img1/{frame + 1:06d}.jpg"),

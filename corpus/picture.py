@@ -59,12 +59,13 @@ def safe_stem(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", name)[-_LONGEST_STEM:].strip("-")
 
 
-def own_files(folder: Path, pictures: Sequence[Picture], suffix: str) -> Iterator[tuple[Picture, Path]]:
-    """Give each picture a file in `folder`, in the subfolders that it has in images/."""
+def own_files(folder: Path, pictures: Sequence[Picture], suffix: str) -> list[tuple[Picture, Path]]:
+    """Give each picture a file in `folder`, in the subfolders that it has in images/. A clash leaves nothing behind."""
+    paths = [folder / PurePosixPath(own.file_name.removeprefix("images/")).with_suffix(suffix) for own in pictures]
     taken: dict[str, str] = {}
-    for picture in pictures:
-        path = folder / PurePosixPath(picture.file_name.removeprefix("images/")).with_suffix(suffix)
+    for picture, path in zip(pictures, paths, strict=True):
         if (other := taken.setdefault(str(path).casefold(), picture.file_name)) != picture.file_name:
             raise SalvError(f"{other} and {picture.file_name} would share the file {path.name}. Rename one of them.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield picture, path
+    for parent in {path.parent for path in paths}:
+        parent.mkdir(parents=True, exist_ok=True)
+    return list(zip(pictures, paths, strict=True))

@@ -258,6 +258,13 @@ def test_annotate_never_replaces_the_files_that_a_person_corrected(tmp_path, loc
     assert "would overwrite" in run_salv(local_settings, *command, "--checked", tmp_path / "voc", succeeds=False)
 
 
+def test_two_images_that_would_share_a_file_are_refused_before_any_is_written(tmp_path):
+    own = [Picture(name, 200, 100, Boxes.of(), True, np.zeros(0, bool)) for name in ("b.jpg", "a.jpg", "A.png")]
+    with pytest.raises(SalvError, match="would share"):
+        FORMATS["yolo"].write_into(tmp_path, ["car"], own)
+    assert list(tmp_path.iterdir()) == []
+
+
 @needs_shared
 def test_the_shared_data_sets_open_as_they_are():
     sets = [open_dataset(SHARED / "data/images" / name) for name in ("cards", "coco128", "voc100")]

@@ -144,6 +144,8 @@ def _unite(
             server.project = desk.create(f"SALV review: {out.resolve().name}", names)
         send_questions(desk, server, review, record, asked, by_key, sheets.get(wishes.review, set()), progress)
         where = f"Open {desk.where(server.project)}"
+    # It is written last, so that without it a run is known to be unfinished.
+    (out / "report.html").unlink(missing_ok=True)
     annotations = write_union(out, wishes.format, names, completed, progress)
 
     is_changed = any(item.picture.origins != own.picture.origins for item, own in zip(items, completed, strict=True))

@@ -37,8 +37,9 @@ def split(items: Sequence[Item], notes: Notes) -> list[Item]:
             sizes = Counter(names[group] for group in free)
             chosen = split_by_media(sizes, {})
             splits |= {group: chosen[names[group]] for group in free}
-            held = sum(splits[group] == "val" for group in own)
-            notes.add(f"Images of {source} held out for validation", "it had none to both train and validate on", held)
+            for group, item in zip(groups, items, strict=True):
+                if item.source == source and splits[group] == "val":
+                    notes.add(f"Images held out, since {source} has no validation split", item.picture.file_name)
         decided.update(own)
     placed = []
     for group, item in zip(groups, items, strict=True):
