@@ -98,7 +98,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 def numbers_in(line: str) -> list[float] | None:
-    """Where spaces, tabs or semicolons part the fields, a comma within one is a decimal comma. No field may be empty."""
+    """Where spaces, tabs or semicolons part the fields, a comma within one is a decimal comma. None may be empty."""
     words = [word.strip('",') for word in re.split(r" *[\t;] *| +", line.rstrip(";,\t"))]
     words = [word.replace(",", ".") for word in words] if len(words) > 4 else line.rstrip(",").split(",")
     try:
