@@ -153,7 +153,8 @@ def test_copies_and_other_models_boxes_are_neither_truth_nor_touched(team, job):
 def test_a_label_that_came_later_was_not_checked_for(team, job):
     team.propose(job, parked(), queue=[5])
     editor = team.editor(job)
-    extra = {"id": team.labels["car"], "attributes": [COLOUR | {"name": "make", "default_value": "none"}]}
+    make = COLOUR | {"name": "make", "default_value": "none"}
+    extra = {"id": team.labels["car"], "color": "#102030", "attributes": [make]}
     team.person("PATCH", f"projects/{team.id}", {"labels": [{"name": "dog", "color": "#102030"}, extra]})
     editor.resolve(*editor.open_issues())
     assert team.checks()[5].labels == {"car", "person"}
