@@ -8,10 +8,11 @@ import numpy as np
 
 from deploy.servers import Login, free_port, start_salv
 from salv.backend.context import Context
-from salv.backend.label_studio.host import HOST, LabelStudioHost
+from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.settings import load_settings
 from salv.backend.status import gather_status
 from salv.backend.store.database import Store
+from salv.backend.targets import LABEL_STUDIO
 from salv.core.boxes import Boxes
 from tests.support import environment, eventually, run_salv
 
@@ -121,7 +122,7 @@ class Project:
             raise AssertionError(f"wanted {expected}, got {self.status()}") from None
 
     def stored(self):
-        return self.backend.store.find(HOST, self.id)
+        return self.backend.store.find(LABEL_STUDIO, self.id)
 
     def checks(self):
         context = Context(load_settings(home=self.backend.settings["SALV_HOME"]))
