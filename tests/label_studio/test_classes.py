@@ -95,7 +95,9 @@ def test_drawn_boxes_get_their_classes_and_a_slip_is_listed_with_a_link(page, ne
     page.screenshot(path=tmp_path / "suggested.png")
     page.get_by_test_id("bottombar-accept-suggestions-button").click()
     assert len(in_editor(page)) == 4
-    page.get_by_label("Submit current annotation").click()
+    # The page's requests pass through Playwright, and so stand still unless the test is waiting on it.
+    with page.expect_response(lambda reply: reply.request.method == "POST" and "/annotations" in reply.url):
+        page.get_by_label("Submit current annotation").click()
     [submitted] = eventually(lambda: admin("GET", f"/api/tasks/{tasks[9]}/annotations/"))
     assert scenes.agree(boxes_of(submitted["result"]), truths[9], least_iou=0.8)
 
