@@ -134,7 +134,8 @@ def test_the_editor_and_salv_mean_the_same_frame(page, new_project, clip, tmp_pa
     for end in (middle, middle + np.array([0.02, 0])):
         drag(page, middle, end, picture_area(page))
     page.screenshot(path=tmp_path / "video.png")
-    page.get_by_label("Submit current annotation").click()
+    with page.expect_response(lambda reply: reply.request.method == "POST" and "/annotations" in reply.url):
+        page.get_by_label("Submit current annotation").click()
     project.wait_for(checked=1)
     [(frame, check)] = project.checks().items()
     assert frame.number == 40 * OWN_RATE // counted
