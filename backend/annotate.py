@@ -1,6 +1,6 @@
 """`salv annotate`: one round of the loop on files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +8,6 @@ from typing import Literal
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from salv.backend.files_host import FilesHost
@@ -18,18 +17,20 @@ from salv.backend.sources import Clip, open_source
 from salv.classifiers.card import Card
 from salv.core.costs import Costs
 from salv.core.errors import SalvError
-from salv.core.files import WORKSPACE, digest, write_atomically
+from salv.core.files import WORKSPACE, digest, working_in, write_atomically
 from salv.core.labels import MAX_LABELS, Label, fold
 from salv.core.progress import Progress
+from salv.core.zones import parse_zones
 from salv.corpus.formats import FORMATS, format_named
 from salv.selectors.catalogue import selector_named
 from salv.workflows.base_model import Base
+from salv.workflows.exclusions import Exclusions
 from salv.workflows.export import Choices, Footage, export
 from salv.workflows.final_labels import Labelled
 from salv.workflows.loop import Loop
 from salv.workflows.preview import write_preview
 
-_ROUND_FILE, _CHECKED_COPY = "round.json", "checked.json"
+_ROUND_FILE, CHECKED_COPY = "round.json", "checked.json"
 
 
 class Round(BaseModel):
@@ -50,6 +51,9 @@ class Round(BaseModel):
         record = out / WORKSPACE / _ROUND_FILE
         return cls.model_validate_json(record.read_bytes()) if record.exists() else None
 
+    def write(self, out: Path) -> None:
+        write_atomically(out / WORKSPACE / _ROUND_FILE, self.model_dump_json().encode())
+
 
 @dataclass(frozen=True)
 class Wishes:
@@ -58,6 +62,7 @@ class Wishes:
     tracking: bool
     preview: bool
     format: str
+    ignore: Sequence[str] = ()
 
 
 def annotate(
@@ -93,15 +98,18 @@ def annotate(
         output=kind,
     )
     survey = host.survey()
+    firsts = {frame.media: frame for frame in frames.frames}
+    zones = {media: parse_zones(wishes.ignore, frames.size(frame)) for media, frame in firsts.items()}
     with _working(settings, host, out, given, progress) as loop:
+        Exclusions.add(loop.folder, zones)
         # Without --checked nothing was withdrawn: the last round's model goes on serving.
         if checked and loop.is_behind(survey):
             loop.learn()
         quality = loop.publish(selector, wishes.count)
         quality.write(out)
         slips = write_slips(out)
-        host.keep_checks(loop.folder / _CHECKED_COPY)
-        write_atomically(loop.folder / _ROUND_FILE, given.model_dump_json().encode())
+        host.keep_checks(loop.folder / CHECKED_COPY)
+        given.write(out)
 
     version, proposed = loop.versions.current(), sum(int(picture.proposed.sum()) for picture in host.pictures)
     report = [
@@ -142,7 +150,7 @@ def export_folder(settings: Settings, folder: Path, choices: Choices, progress: 
     frames = open_source(source)
     if digest(list(frames.names)) != last.footage:
         raise SalvError(f"{source} has changed since the last round, so its boxes may not fit. {again}")
-    checked = folder / WORKSPACE / _CHECKED_COPY if last.checked else None
+    checked = folder / WORKSPACE / CHECKED_COPY if last.checked else None
     host = FilesHost(frames, parse_labels(last.labels), checked, folder)
     times = dict.fromkeys(frames.clips, frames.video.times) if isinstance(frames, Clip) else {}
     with _working(settings, host, folder, last, progress) as loop:
@@ -152,17 +160,8 @@ def export_folder(settings: Settings, folder: Path, choices: Choices, progress: 
 @contextmanager
 def _working(settings: Settings, host: FilesHost, out: Path, given: Round, progress: Progress) -> Iterator[Loop]:
     base = Base(settings.home, settings.weights, settings.classifier_weights)
-    try:
-        with FileLock(out / WORKSPACE / ".lock", blocking=False):
-            yield Loop(
-                host,
-                out / WORKSPACE,
-                base,
-                replace(settings.policy, tracking=given.tracking, costs=given.costs),
-                progress,
-            )
-    except Timeout as error:
-        raise SalvError(f"Another salv command is working in {out}.") from error
+    with working_in(out) as folder:
+        yield Loop(host, folder, base, replace(settings.policy, tracking=given.tracking, costs=given.costs), progress)
 
 
 def _preview(clip: Clip, host: FilesHost, path: Path, progress: Progress) -> None:

@@ -1,7 +1,7 @@
 """Plain files as a host: checked frames in, and the boxes of all frames and a list of next frames out."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,8 +29,16 @@ _SAME_SHAPE = 0.02
 
 
 class FilesHost:
+    """Of the images in `checked`, `only` some may count."""
+
     def __init__(
-        self, source: Source, labels: Sequence[Label], checked: Path | None, out: Path, kind: str = "coco"
+        self,
+        source: Source,
+        labels: Sequence[Label],
+        checked: Path | None,
+        out: Path,
+        kind: str = "coco",
+        only: Callable[[Entry], bool] | None = None,
     ) -> None:
         self._format = FORMATS[kind]
         self._known: frozenset[str] = frozenset()
@@ -42,7 +50,7 @@ class FilesHost:
         self.pictures: list[Picture] = []
         self.queue: Sequence[Frame] = ()
         if checked:
-            self._read_checks(checked)
+            self._read_checks(checked, only)
 
     def survey(self) -> Survey:
         images = () if self._source.clips else self._source.frames
@@ -77,9 +85,10 @@ class FilesHost:
         picture = replace(picture, crowds=self._crowds.get(frame, Boxes.of()), path=source.path(frame))
         return replace(picture, video=source.names[frame.media], frame=frame.number) if source.clips else picture
 
-    def _read_checks(self, path: Path) -> None:
+    def _read_checks(self, path: Path, only: Callable[[Entry], bool] | None) -> None:
         """A check is a person's word, so what a data set would get mended stops the run here."""
         listing = read_listings(path)[0]
+        listing.entries = list(filter(only, listing.entries))
         if fault := next((line for line in listing.notes.lines() if "skipped" in line), None):
             raise SalvError(f"{path} can't be taken whole. {fault}")
         if unchecked := sum(not entry.checked for entry in listing.entries):

@@ -118,13 +118,17 @@ class Folder:
         raise SalvError(f"{file_name!r} is not among the images in {self._root}.")
 
 
-def _images_under(root: Path) -> list[Path]:
-    """Pass over hidden files, and the output of earlier runs."""
+def visible_files(root: Path) -> list[Path]:
+    """Pass over hidden files, and so the workspaces of earlier runs."""
     paths: list[Path] = []
     for folder, folders, files in os.walk(root):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
         paths += [Path(folder, name) for name in files if not name.startswith(".")]
-    images = sorted(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
+    return sorted(paths)
+
+
+def _images_under(root: Path) -> list[Path]:
+    images = [path for path in visible_files(root) if path.suffix.lower() in IMAGE_SUFFIXES]
     if not images:
         raise SalvError(f"{root} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
     return images

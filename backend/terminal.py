@@ -26,6 +26,6 @@ def progress_bars() -> Iterator[Progress]:
         def progress(stage: str, done: int, total: int) -> None:
             if stage not in stages:
                 stages[stage] = bars.add_task(stage)
-            bars.update(stages[stage], completed=done, total=total)
+            bars.update(stages[stage], completed=done, total=total or None)
 
         yield progress

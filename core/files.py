@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+
+from salv.core.errors import SalvError
 
 # What a command keeps for itself inside its output folder.
 WORKSPACE = ".salv"
@@ -39,6 +41,18 @@ def file_digest(path: Path) -> str:
 def digest(*values: object) -> str:
     """Name plain values (numbers, text, and lists or tuples of them) the same way in every process."""
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:_DIGEST_CHARACTERS]
+
+
+@contextmanager
+def working_in(out: Path) -> Iterator[Path]:
+    """Yield an output folder's workspace, unless another command has it."""
+    lock = FileLock(out / WORKSPACE / ".lock", blocking=False)
+    try:
+        held = lock.acquire()
+    except Timeout as error:
+        raise SalvError(f"Another salv command is working in {out}.") from error
+    with held:
+        yield out / WORKSPACE
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import cast
@@ -15,27 +14,14 @@ from av.video.reformatter import VideoReformatter
 from salv.core.boxes import Floats
 from salv.core.errors import SalvError
 from salv.core.frames import Pixels
-from salv.core.images import MAX_PIXELS
-
-MAX_FRAMES = 10_000_000
-# Containers whose timestamps are stored for every frame. AVI, MPEG and raw streams leave FFmpeg to guess.
-_TIMED_FORMATS = frozenset({"mp4", "matroska", "mpegts", "flv"})
-_USUAL_RATE = 25
+from salv.core.recording import MAX_FRAMES, Recording
 
 
-class Video:
-    """A video file. Frames are numbered by timestamp, never by rate, so a variable rate is no trouble."""
+class Video(Recording):
+    """A recording whose length is known, and whose frames can be read in any choice."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._times: list[int] = []
-        self._key_times: list[int] = []
-        with self._open() as container:
-            stream = container.streams.video[0]
-            self._tick_s = float(stream.time_base or 1)
-            self._rate = float(stream.guessed_rate or stream.average_rate or _USUAL_RATE)
-            if _TIMED_FORMATS.intersection(container.format.name.split(",")):
-                self._index(container)
+        super().__init__(path)
         self.length = len(self._times) or self._count()
         if self.length == 0:
             raise SalvError(f"{path} holds no frames that can be decoded.")
@@ -63,40 +49,6 @@ class Video:
                     raise SalvError(f"Frame {number} of {self.path} is damaged. Re-encode the video.")
                 pixels = converter.reformat(frame, format="rgb24").to_ndarray()
                 yield number, cast(Pixels, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))))
-
-    @contextmanager
-    def _open(self) -> Iterator[InputContainer]:
-        try:
-            # The protocol list keeps a playlist from sending FFmpeg to the network.
-            options = {"protocol_whitelist": "file"}
-            with av.open(str(self.path.absolute()), options=options) as container:
-                if not container.streams.video:
-                    raise SalvError(f"{self.path} holds no video.")
-                codec = container.streams.video[0].codec_context
-                if codec is None:
-                    raise SalvError(f"{self.path} uses a codec that SALV can't decode. Re-encode it as H.264.")
-                if codec.width * codec.height > MAX_PIXELS:
-                    raise SalvError(f"{self.path} has more than {MAX_PIXELS:,} pixels a frame, SALV's limit.")
-                codec.thread_type = "AUTO"
-                yield container
-        except av.FFmpegError as error:
-            raise SalvError(f"{self.path} can't be read as a video: {error.strerror}.") from error
-
-    def _index(self, container: InputContainer) -> None:
-        """List the timestamps without decoding; leave the lists empty if they can't tell frames apart."""
-        times, key_times = [], []
-        for packet in islice(container.demux(video=0), 2 * MAX_FRAMES):
-            if packet.size == 0:
-                continue
-            if packet.pts is None:
-                return
-            if packet.is_keyframe:
-                key_times.append(packet.pts)
-            # A recording that was cut mid-stream starts with frames that refer to lost ones.
-            if key_times and packet.pts >= key_times[0] and not packet.is_discard:
-                times.append(packet.pts)
-        if len(set(times)) == len(times) and key_times == sorted(key_times):
-            self._times, self._key_times = sorted(times), key_times
 
     def _count(self) -> int:
         with self._open() as container:

@@ -96,7 +96,8 @@ def write_coco(path: Path, labels: Sequence[str], pictures: Sequence[Picture]) -
     for number, picture in enumerate(pictures, 1):
         size = {"width": picture.width, "height": picture.height}
         video = {"video_id": picture.video, "frame_id": picture.frame} if picture.video else {}
-        images.append({"id": number, "file_name": picture.file_name, **size, "checked": picture.checked, **video})
+        about = {"checked": picture.checked, **video, **({"why": picture.why} if picture.why else {})}
+        images.append({"id": number, "file_name": picture.file_name, **size, **about})
         for place, mark in enumerate(picture.marks(crowds=True)):
             left, top, right, bottom = mark.xyxy
             classes = None if mark.crowd else picture.boxes.classes[place]

@@ -10,7 +10,7 @@ import numpy as np
 from salv.core.boxes import enclosing_turned
 from salv.core.errors import SalvError
 from salv.core.files import write_atomically
-from salv.core.video import MAX_FRAMES
+from salv.core.recording import MAX_FRAMES
 from salv.corpus.listing import Entry, Listing, Mark, enclosing, track_of
 from salv.corpus.markup import add, as_bytes, attributes_of, number_of
 from salv.corpus.picture import Picture, plain

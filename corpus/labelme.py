@@ -76,5 +76,6 @@ def write_labelme(folder: Path, labels: Sequence[str], pictures: Sequence[Pictur
             "imageData": None,
             "imageHeight": picture.height,
             "imageWidth": picture.width,
+            **({"why": picture.why} if picture.why else {}),
         }
         path.write_text(json.dumps(document, indent=2), encoding="utf-8")

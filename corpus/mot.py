@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from salv.core.errors import SalvError
-from salv.core.video import MAX_FRAMES
+from salv.core.recording import MAX_FRAMES
 from salv.corpus.listing import Entry, Listing, Mark, enclosing, is_title, numbers_in, read_lines
 from salv.corpus.picture import Picture, plain, safe_stem
 

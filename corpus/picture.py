@@ -20,6 +20,7 @@ class Picture:
     """`proposed` has a flag for each box. Each crowd has a label, like a box.
 
     `origins` say where each box, and then each crowd, came from. `path` is the file of the image, or of its `video`.
+    `why` says what made it worth labelling.
     """
 
     file_name: str
@@ -34,6 +35,7 @@ class Picture:
     frame: int | None = None
     split: str = ""
     path: Path | None = None
+    why: str = ""
 
     def marks(self, crowds: bool = False) -> Iterator[Mark]:
         """Yield the boxes in pixels, and perhaps the crowds. A person's box keeps all of its precision."""

@@ -41,6 +41,8 @@ def write_voc(folder: Path, labels: Sequence[str], pictures: Sequence[Picture]) 
         root = Element("annotation", {} if picture.checked else {"checked": "no"})
         SubElement(root, "folder").text = PurePosixPath(picture.file_name).parent.name
         SubElement(root, "filename").text = PurePosixPath(picture.file_name).name
+        if picture.why:
+            add(root, "source", {"annotation": picture.why})
         add(root, "size", {"width": picture.width, "height": picture.height, "depth": 3})
         for mark in picture.marks(crowds=True):
             element = add(root, "object", {"name": mark.label, "truncated": 0, "difficult": int(mark.crowd)})

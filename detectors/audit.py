@@ -1,5 +1,7 @@
 """Deciding whether a model's 8-bit copy sees what the model itself does, on the footage at hand."""
 
+from collections import deque
+
 import numpy as np
 
 from salv.core.boxes import Boxes, iou
@@ -9,12 +11,16 @@ _TELLING_SCORE = 0.25
 _LEAST_MEAN_IOU = 0.93
 _MOST_MEAN_SCORE_ERROR = 0.05
 _SAME_OBJECT_IOU = 0.5
+_MOST_BOXES = 2000
 
 
 class Audit:
+    """`frames` counts all that it has watched over, compared or not."""
+
     def __init__(self) -> None:
-        self._ious: list[float] = []
-        self._score_errors: list[float] = []
+        self._ious: deque[float] = deque(maxlen=_MOST_BOXES)
+        self._score_errors: deque[float] = deque(maxlen=_MOST_BOXES)
+        self.frames = 0
 
     def compare(self, exact: Boxes, quantised: Boxes) -> None:
         for ours, theirs in ((exact, quantised), (quantised, exact)):

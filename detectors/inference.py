@@ -50,11 +50,14 @@ class Detector:
     def known_labels(self) -> set[str]:
         return set(self._names)
 
-    def detect(self, frames: Iterable[tuple[Frame, Pixels]], count: int = 1) -> Iterator[tuple[Frame, Sighting]]:
+    def detect(
+        self, frames: Iterable[tuple[Frame, Pixels]], count: int = 1, audit: Audit | None = None
+    ) -> Iterator[tuple[Frame, Sighting]]:
         """Yield a sighting for each frame, in order, holding only a few frames at a time.
 
         Reading `frames` overlaps with inference. Their `count` chooses the engine: a long run uses 8 bits for as long
         as audits show that it changes little. If the first few are of one size, it is compiled for that size.
+        Calls that share an `audit` are one run.
         """
         stream = iter(frames)
         first = list(islice(stream, _FRAMES_PEEKED))
@@ -68,14 +71,20 @@ class Detector:
         if quantised is None:
             yield from self._stream(exact, shape, stream, count)
             return
-        audit = Audit()
-        while audited := list(islice(stream, _FRAMES_AN_AUDIT)):
-            sightings = list(self._stream(exact, shape, audited, count))
-            for (_, ours), (_, theirs) in zip(sightings, self._stream(quantised, shape, audited, count), strict=True):
-                audit.compare(ours.boxes, theirs.boxes)
-            yield from sightings
-            trusted = quantised if audit.passed else exact
-            yield from self._stream(trusted, shape, islice(stream, _FRAMES_BETWEEN_AUDITS), count)
+        audit = audit or Audit()
+        while (upcoming := next(stream, None)) is not None:
+            turn = audit.frames % (_FRAMES_AN_AUDIT + _FRAMES_BETWEEN_AUDITS)
+            if turn < _FRAMES_AN_AUDIT:
+                audited = [upcoming, *islice(stream, _FRAMES_AN_AUDIT - turn - 1)]
+                found: Iterable[tuple[Frame, Sighting]] = list(self._stream(exact, shape, audited, count))
+                for (_, ours), (_, theirs) in zip(found, self._stream(quantised, shape, audited, count), strict=True):
+                    audit.compare(ours.boxes, theirs.boxes)
+            else:
+                rest = chain([upcoming], islice(stream, _FRAMES_AN_AUDIT + _FRAMES_BETWEEN_AUDITS - turn - 1))
+                found = self._stream(quantised if audit.passed else exact, shape, rest, count)
+            for item in found:
+                audit.frames += 1
+                yield item
 
     def _stream(
         self, usual: Engine, usual_shape: Shape | None, frames: Iterable[tuple[Frame, Pixels]], count: int

@@ -26,6 +26,7 @@ from salv.workflows.base_model import Base
 from salv.workflows.doubted_labels import find_doubts
 from salv.workflows.estimate import estimate
 from salv.workflows.examples import gather_examples
+from salv.workflows.exclusions import Exclusions
 from salv.workflows.forecasts import Forecast, Forecasts, Reason
 from salv.workflows.host import Host
 from salv.workflows.misses import find_misses
@@ -63,7 +64,7 @@ class Loop:
         """Tell whether training would change anything."""
         current = self.versions.current()
         if current is None:
-            return _has_boxes(survey)
+            return _has_boxes(self._lessons(survey))
         training = current.training
         return bool(
             training.new(survey.checks)
@@ -78,7 +79,7 @@ class Loop:
             started_at = time.time()
             survey = self._forecasts.marked(self._host.survey())
             # Empty frames alone would only teach the model to see nothing.
-            if not _has_boxes(survey):
+            if not _has_boxes(self._lessons(survey)):
                 self.versions.switch(0)
                 return
             base = self._base.weights
@@ -90,6 +91,8 @@ class Loop:
                 previous = None
             learnt = previous.training if previous else None
             by_frame = gather_examples(survey, learnt, self._host.read, self.folder / "checked", self._progress)
+            lessons = Exclusions.read(self.folder).lessons({frame: own.check for frame, own in by_frame.items()})
+            by_frame = {frame: replace(by_frame[frame], check=check) for frame, check in lessons.items()}
             examples = list(by_frame.values())
             if not any(len(example.check.boxes) for example in examples):
                 raise SalvError("Nothing to train on: the checked frames can't be read, or their boxes have no area.")
@@ -110,6 +113,9 @@ class Loop:
                 self.versions.record(draft, training)
             self.slips.record_disputes(self._linked(disputes))
             self.versions.switch(number)
+
+    def _lessons(self, survey: Survey) -> Survey:
+        return replace(survey, checks=Exclusions.read(self.folder).lessons(survey.checks))
 
     def _train_classifier(self, draft: Path, examples: Mapping[Frame, Example], labels: Sequence[Label]) -> list[Slip]:
         """With one label there is nothing to tell apart."""
@@ -189,7 +195,8 @@ class Loop:
         outcomes = self._forecasts.outcomes(survey.checks) if survey.checks else []
         model, cache = self.model(), self.folder / "sightings.sqlite"
         classifier, marked = self._base.classifier_of(model), self._forecasts.marked(survey)
-        return Proposer(model, classifier, marked, outcomes, self._host.read, cache, self._policy, self._progress)
+        read, exclusions = self._host.read, Exclusions.read(self.folder)
+        return Proposer(model, classifier, marked, outcomes, read, cache, self._policy, self._progress, exclusions)
 
 
 def _has_boxes(survey: Survey) -> bool:

@@ -17,6 +17,7 @@ from salv.detectors.inference import Detector
 from salv.detectors.model import Model
 from salv.tracking.tracker import track
 from salv.workflows.doubt import with_doubt
+from salv.workflows.exclusions import Exclusions
 from salv.workflows.forecasts import Outcome
 from salv.workflows.naming import Namer
 from salv.workflows.policy import Policy
@@ -46,11 +47,13 @@ class Proposer:
         cache_file: Path,
         policy: Policy,
         progress: Progress,
+        exclusions: Exclusions | None = None,
     ) -> None:
         labels = survey.labels
         self.detector = Detector(model, labels)
         self.threshold = cache(partial(best_threshold, outcomes, policy.costs, trained=model.card.trained))
         self._survey = survey
+        self._exclusions = exclusions or Exclusions()
         self._policy = policy
         self._read = RecentFrames(read, _RECENT_BYTES if classifier else 0).read
         self._namer_for = partial(Namer, classifier, {label.name for label in labels})
@@ -93,9 +96,13 @@ class Proposer:
 
     def propose_picture(self, pixels: Pixels, threshold: float | None = None) -> Boxes:
         """Take a picture that is no frame of the project, and keep nothing of it."""
-        [(frame, seen)] = self.detector.detect([(Frame("picture"), pixels)])
-        sure = seen.from_score(self.threshold(tracked=False) if threshold is None else threshold)
-        return self._namer_for(lambda _: iter([(frame, pixels)]), no_progress).name({frame: sure})[frame].boxes
+        [(_, seen)] = self.detector.detect([(Frame("picture"), pixels)])
+        threshold = self.threshold(tracked=False) if threshold is None else threshold
+        return self.name_picture(pixels, seen.from_score(threshold))
+
+    def name_picture(self, pixels: Pixels, sighting: Sighting) -> Boxes:
+        frame = Frame("picture")
+        return self._namer_for(lambda _: iter([(frame, pixels)]), no_progress).name({frame: sighting})[frame].boxes
 
     def suggest(self, frame: Frame, xyxyn: Floats) -> list[Chances]:
         """Return the classes of boxes that a person drew, or none at all if the frame can't be read."""
@@ -125,7 +132,8 @@ class Proposer:
             own_checks = {place: checks[frame] for place, frame in enumerate(run) if frame in checks}
             found = track([seen[frame] for frame in run], own_checks, self.threshold(tracked=True), ids_used)
             ids_used = max(int(sighting.boxes.tracks.max(initial=ids_used)) for sighting in found)
-            yield from zip(run, found, strict=True)
+            for frame, sighting in zip(run, found, strict=True):
+                yield frame, sighting if frame in checks else self._exclusions.cleared(frame, sighting)
 
     def detect(self, frames: Sequence[Frame]) -> dict[Frame, Sighting]:
         """Return all detections, weak ones included."""
@@ -140,4 +148,4 @@ class Proposer:
                 self._cache.put(unsaved)
                 unsaved = {}
         self._cache.put(unsaved)
-        return sightings
+        return {frame: self._exclusions.cleared(frame, seen) for frame, seen in sightings.items()}

@@ -20,7 +20,7 @@ from salv.core.errors import SalvError
 from salv.core.slips import Slip
 
 _TAG = re.compile(r"\[salv ([0-9a-f]{8})\]$")
-_CORNER = [0.0, 0.0, 24.0, 24.0]
+CORNER = [0.0, 0.0, 24.0, 24.0]
 _MOST_OF_A_KIND = 5
 
 CHECK = "Fix all boxes on this frame{how}, save, then resolve. When no issue is left, reload the page for more."
@@ -37,7 +37,7 @@ class LedgerMissingError(SalvError):
     """CVAT shows that SALV wrote something of which it has no record."""
 
 
-def new_ask(frame: int, message: str, place: Sequence[float] = _CORNER, **fields: Any) -> Ask:
+def new_ask(frame: int, message: str, place: Sequence[float] = CORNER, **fields: Any) -> Ask:
     return Ask(tag=secrets.token_hex(4), frame=frame, message=message, place=list(place), **fields)
 
 
@@ -49,14 +49,14 @@ def slip_message(slip: Slip) -> str:
 
 
 def post(api: Api, job: int, ask: Ask) -> int:
-    left, top, right, bottom = ask.place
-    body = {
-        "job": job,
-        "frame": ask.frame,
-        "position": [left, top, right, top, right, bottom, left, bottom],
-        "message": f"{ask.message} [salv {ask.tag}]",
-    }
-    return int(api.post("issues", body | ({"resolved": True} if ask.kind == "mark" else {}))["id"])
+    return post_issue(api, job, ask.frame, ask.place, f"{ask.message} [salv {ask.tag}]", ask.kind == "mark")
+
+
+def post_issue(api: Api, job: int, frame: int, place: Sequence[float], message: str, resolved: bool) -> int:
+    left, top, right, bottom = place
+    position = [left, top, right, top, right, bottom, left, bottom]
+    body = {"job": job, "frame": frame, "position": position, "message": message}
+    return int(api.post("issues", body | ({"resolved": True} if resolved else {}))["id"])
 
 
 def unposted(ledger: Ledger) -> list[Ask]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from salv.backend.context import Context
-from salv.backend.home import service_is_running
+from salv.backend.home import project_folder, service_is_running
 from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.connection import enrol
 from salv.backend.label_studio.host import LabelStudioHost
@@ -19,10 +19,12 @@ from salv.backend.store.tables import Clip, Task
 from salv.core.errors import SalvError
 from salv.core.progress import Progress
 from salv.core.video import Video
+from salv.core.zones import parse_zones
+from salv.workflows.exclusions import Exclusions
 
 
 def import_videos(
-    context: Context, remote_id: int, paths: Sequence[Path], all_frames: bool, progress: Progress
+    context: Context, remote_id: int, paths: Sequence[Path], all_frames: bool, ignore: Sequence[str], progress: Progress
 ) -> list[str]:
     config = parse_config(context.api.project(remote_id)[0]["label_config"])
     if config.is_video:
@@ -33,10 +35,12 @@ def import_videos(
     project = enrol(context, remote_id)
     # A bad file stops the import before anything has changed.
     videos = [_open_video(path) for path in paths]
+    zones = [parse_zones(ignore, next(video.read([0]))[1].shape[1::-1]) for video in videos]
     clips: list[Clip] = []
-    for video in videos:
+    for video, own in zip(videos, zones, strict=True):
         progress("Copying videos", len(clips), len(videos))
         clips.append(context.videos.add(context.store, project.id, video, video.path.name, all_frames))
+        Exclusions.add(project_folder(context.settings.home, project.id), {clips[-1].media: own} if ignore else {})
         # Tasks of this video may exist already, from a store that was lost: read them all again, as its frames.
         context.store.update(project.id, queue_requested_at=time.time(), read_whole_at=0)
     progress("Copying videos", len(clips), len(videos))
@@ -71,9 +75,7 @@ def train(context: Context, remote_id: int, progress: Progress) -> list[str]:
 def _open_video(path: Path) -> Video:
     if not path.is_file():
         raise SalvError(f"{path} is not a video file. For images, use Label Studio's own Import.")
-    video = Video(path)
-    list(video.read([0]))
-    return video
+    return Video(path)
 
 
 def _queue_is_done(context: Context, project_id: int) -> bool:

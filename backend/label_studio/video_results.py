@@ -12,7 +12,7 @@ from salv.backend.label_studio.results import ID_PREFIX, note_on, region_prefix
 from salv.backend.remote import Json
 from salv.core.boxes import Boxes, corners
 from salv.core.classes import certainty
-from salv.core.video import MAX_FRAMES
+from salv.core.recording import MAX_FRAMES
 from salv.corpus.regions import corners_of, geometry_of
 from salv.tracking.keyframes import KeyTrack, key_tracks
 

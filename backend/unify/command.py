@@ -2,12 +2,9 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from salv.backend.context import Context
 from salv.backend.targets import CVAT, LABEL_STUDIO
@@ -19,7 +16,7 @@ from salv.backend.unify.review import MOST_QUESTIONS, Review, Server
 from salv.backend.unify.review_rounds import send_questions, take_answers
 from salv.backend.unify.review_servers import CvatDesk, Desk, LabelStudioDesk
 from salv.core.errors import SalvError
-from salv.core.files import WORKSPACE, write_atomically
+from salv.core.files import WORKSPACE, working_in, write_atomically
 from salv.core.progress import Progress
 from salv.corpus.dataset import DataSet, open_dataset
 from salv.corpus.formats import FORMATS, format_named
@@ -53,7 +50,8 @@ def unify(context: Context, sources: Sequence[str], wishes: Wishes, say: Callabl
     _check_wishes(context, sources, wishes, folder)
     with progress_bars() as progress:
         files = {source: open_dataset(Path(source), progress) for source in sources if not project_named(source)}
-    with _locked(folder, wishes.out):
+    with working_in(wishes.out):
+        folder.mkdir(exist_ok=True)
         with progress_bars() as progress:
             sets = _named_apart([files.get(source) or _fetch(context, source, folder, progress) for source in sources])
         for data in sets:
@@ -87,15 +85,6 @@ def _check_wishes(context: Context, sources: Sequence[str], wishes: Wishes, fold
         raise SalvError(f"--review must be files, {LABEL_STUDIO} or {CVAT}.")
     if wishes.review != "files":
         context.cvat.get("users/self") if wishes.review == CVAT else context.api.get("api/current-user/whoami")
-
-
-@contextmanager
-def _locked(folder: Path, out: Path) -> Iterator[None]:
-    try:
-        with FileLock(folder / ".lock", blocking=False):
-            yield
-    except Timeout as error:
-        raise SalvError(f"Another salv command is working in {out}.") from error
 
 
 def _fetch(context: Context, source: str, folder: Path, progress: Progress) -> DataSet:

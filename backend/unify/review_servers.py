@@ -1,10 +1,7 @@
 """Review in a Label Studio or CVAT project of its own. It holds only the doubtful boxes, the most valuable first."""
 
-import io
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
-from urllib.parse import quote
 
 import numpy as np
 
@@ -15,13 +12,13 @@ from salv.backend.cvat.ledger import Ledger
 from salv.backend.cvat.link import Remote
 from salv.backend.cvat.objects import read_objects
 from salv.backend.cvat.reading import is_finished
+from salv.backend.cvat.uploading import UNFINISHED, add_boxes, fill_task
 from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.writes import upload
 from salv.backend.remote import Json
 from salv.backend.targets import CVAT, Target
 from salv.backend.unify.projects import pictures_in
 from salv.core.boxes import Boxes, corners
-from salv.core.errors import SalvError
 from salv.core.files import digest
 from salv.core.frames import Pixels
 from salv.core.images import encode_jpeg
@@ -30,7 +27,6 @@ from salv.corpus.listing import Listing
 from salv.corpus.picture import Picture
 
 _HOW = "Keep each box that is right, correct it if need be, and delete the others. Objects without a box need none."
-_TASK_WAIT_S = 600
 
 Page = tuple[str, Pixels, Boxes]
 """A sheet's name, its picture, and the boxes in question."""
@@ -86,8 +82,6 @@ class LabelStudioDesk:
 class CvatDesk:
     """Each batch is a task with one job, so that finishing a job answers it. Its name says that its boxes are there."""
 
-    _UNFINISHED = "Being uploaded"
-
     def __init__(self, context: Context, organisation: str | None) -> None:
         self._context = context
         self._organisation = organisation
@@ -101,9 +95,7 @@ class CvatDesk:
 
     def read(self, project: int) -> dict[str, Boxes | None]:
         remote = self._remote(project)
-        for task in [
-            task for task in remote.api.pages("tasks", project_id=project) if task["name"] == self._UNFINISHED
-        ]:
+        for task in [task for task in remote.api.pages("tasks", project_id=project) if task["name"] == UNFINISHED]:
             remote.api.delete(f"tasks/{task['id']}")
         labels = remote.labels()
         found: dict[str, Boxes | None] = {}
@@ -122,31 +114,10 @@ class CvatDesk:
         api, wanted = remote.api, {label for _, _, boxes in pages for label in boxes.labels.tolist()}
         if new := sorted(wanted - remote.labels().ids.keys()):
             api.patch(f"projects/{project}", {"labels": list(_specs(new))})
-        task = api.post("tasks", {"name": self._UNFINISHED, "project_id": project})["id"]
-        files = [io.BytesIO(encode_jpeg(pixels)) for _, pixels, _ in pages]
-        for file, (name, _, _) in zip(files, pages, strict=True):
-            file.name = f"{name}.jpg"
-        request, deadline = (
-            api.upload(f"tasks/{task}/data", {"image_quality": 90}, files)["rq_id"],
-            time.monotonic() + _TASK_WAIT_S,
-        )
-        while (state := api.get(f"requests/{quote(request, safe='')}"))["status"] != "finished":
-            if state["status"] == "failed" or time.monotonic() > deadline:
-                raise SalvError(f"CVAT could not make the review task: {state.get('message') or 'it took too long'}")
-            time.sleep(0.5)
-        [job], ids = list(api.pages("jobs", task_id=task)), remote.labels().ids
-        shapes = [
-            {
-                "type": "rectangle",
-                "frame": frame,
-                "label_id": ids[label],
-                "source": "auto",
-                "points": (np.tile(pixels.shape[1::-1], 2) * box).tolist(),
-            }
-            for frame, (_, pixels, boxes) in enumerate(sorted(pages, key=lambda page: page[0]))
-            for box, label, _ in boxes.rows()
-        ]
-        api.patch(f"jobs/{job['id']}/annotations", {"shapes": shapes}, action="create")
+        task = api.post("tasks", {"name": UNFINISHED, "project_id": project})["id"]
+        job, numbers = fill_task(api, task, {f"{name}.jpg": encode_jpeg(pixels) for name, pixels, _ in pages})
+        frames = {numbers[f"{name}.jpg"]: (boxes, pixels.shape[1::-1]) for name, pixels, boxes in pages}
+        add_boxes(api, job, remote.labels(), frames)
         api.patch(f"tasks/{task}", {"name": f"Review from {min(name for name, _, _ in pages).partition('-')[0]}"})
 
     def where(self, project: int) -> str:

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-import jinja2
-
-from salv.core.files import write_atomically
 from salv.core.images import read_image
 from salv.corpus.dataset import DataSet
 from salv.corpus.formats import FORMATS
+from salv.workflows.pages import write_page
 from salv.workflows.uniting.crops import crop_of
 from salv.workflows.uniting.filling import AWAITING, FILLED, REVIEWED, Answer, Filling
 from salv.workflows.uniting.items import Item
@@ -70,10 +68,8 @@ def write_report(path: Path, outcome: Outcome) -> None:
         }
         for label in outcome.labels
     ]
-    template = jinja2.Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
-    rejected = sum(not answer.xyxyn for answer in outcome.answers)
-    page = template.render(outcome=outcome, members=members, rows=rows, rejected=rejected, formats=FORMATS)
-    write_atomically(path, page.encode(errors="replace"))
+    template, rejected = Path(__file__).with_name("report.html"), sum(not answer.xyxyn for answer in outcome.answers)
+    write_page(path, template, outcome=outcome, members=members, rows=rows, rejected=rejected, formats=FORMATS)
 
 
 def _example_crops(items: Sequence[Item]) -> dict[tuple[str, str], list[str]]:

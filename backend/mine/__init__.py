@@ -1,0 +1,1 @@
+"""`salv mine`: its sources, and the places where its frames are labelled."""
