@@ -1,6 +1,7 @@
 """Long recordings of a fixed camera, made from labelled clips by splicing in stretches in which nothing happens."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -34,7 +35,7 @@ def rate_of(clip: LabelledClip) -> float:
     return clip.length / float(Video(clip.video).times[-1])
 
 
-def splice(clip: LabelledClip, quiet_s: float, path: Path, size: tuple[int, int] | None = None) -> Spliced:
+def splice(clip: LabelledClip, quiet_s: float, path: Path) -> Spliced:
     """Put a quiet stretch before, between and after the clip's halves. An existing file is taken as it is."""
     rate = rate_of(clip)
     quiet, half = round(quiet_s * rate), clip.length // 2
@@ -42,12 +43,13 @@ def splice(clip: LabelledClip, quiet_s: float, path: Path, size: tuple[int, int]
 
     def frames() -> Iterator[Pixels]:
         background = _background(clip)
+        disturb = disturbed((background.shape[1], background.shape[0]))
         for place, numbers in enumerate([range(half), range(half, clip.length), range(0)]):
-            yield from _quiet(background, np.arange(place * quiet, (place + 1) * quiet) / rate)
+            yield from (disturb(background, number / rate) for number in range(place * quiet, (place + 1) * quiet))
             yield from (pixels for _, pixels in clip.read(numbers))
 
     if not path.exists():
-        record(path, (cv2.resize(own, size) if size else own for own in frames()), rate)
+        record(path, frames(), rate)
     return Spliced(path, [*nothing, *clip.truth[:half], *nothing, *clip.truth[half:], *nothing], rate)
 
 
@@ -80,25 +82,24 @@ def _background(clip: LabelledClip) -> Pixels:
     return np.asarray(cv2.inpaint(median.filled(0).astype(np.uint8), holes, 3, cv2.INPAINT_TELEA), np.uint8)
 
 
-def _quiet(background: Pixels, times: np.ndarray) -> Iterator[Pixels]:
+def disturbed(size: tuple[int, int]) -> Callable[[Pixels, float], Pixels]:
     """A corner sways in gusts, a clock ticks, a cloud's shadow passes, a lamp is switched, and all of it is noisy."""
-    random, (height, width) = np.random.default_rng(0), background.shape[:2]
-    noise = random.normal(0, _NOISE_GREY_LEVELS, (_NOISE_PATTERNS, height, width, 1)).astype(np.float32)
+    random, (width, height) = np.random.default_rng(0), size
+    noise = random.normal(0, _NOISE_GREY_LEVELS, (_NOISE_PATTERNS, height, width, 1)).astype(np.int8).repeat(3, 3)
     y, x = np.mgrid[: height // 3, : width // 4].astype(np.float32)
     leaves = cv2.resize(random.integers(20, 150, (height // 24, width // 32, 3), np.uint8), x.shape[::-1])
-    across = np.linspace(0, 1, width, dtype=np.float32)[:, None]
-    for seconds in times.tolist():
-        pixels = background.copy()
-        gust = _SWAY_SHARE * width * max(0.15, np.sin(2 * np.pi * seconds / _GUST_PERIOD_S))
-        sway = (gust * np.sin(2 * np.pi * seconds / _SWAY_PERIOD_S + 12 * y / height + 9 * x / width)).astype(
-            np.float32
-        )
+    phases, across = 12 * y / height + 9 * x / width, np.linspace(0, 1, width)[None, :, None].repeat(3, 2)
+
+    def disturb(pixels: Pixels, seconds: float) -> Pixels:
+        pixels = pixels.copy()
+        gust = _SWAY_SHARE * width * max(0.15, math.sin(2 * math.pi * seconds / _GUST_PERIOD_S))
+        sway = gust * np.sin(2 * math.pi * float(seconds) / _SWAY_PERIOD_S + phases)
         pixels[: height // 3, : width // 4] = cv2.remap(leaves, x + sway, y + sway / 3, cv2.INTER_LINEAR, None, 2)
         light = 1 - 0.3 * np.sin(np.pi * (seconds / _CLOUD_PERIOD_S + across / 2)) ** 2
-        light = light * (1.2 if seconds % _LAMP_PERIOD_S > _LAMP_PERIOD_S / 2 else 1)
-        pixels = (pixels * light + noise[random.integers(_NOISE_PATTERNS)]).clip(0, 255).astype(np.uint8)
-        clock = f"08:{int(seconds) // 60:02d}:{seconds % 60:04.1f}"
-        cv2.putText(
-            pixels, clock, (int(0.75 * width), height // 14), 0, width / 1000, (255, 255, 255), 1 + width // 640
-        )
-        yield pixels
+        light *= 1.2 if seconds % _LAMP_PERIOD_S > _LAMP_PERIOD_S / 2 else 1
+        lit = cv2.multiply(pixels, (200 * light).astype(np.uint8).repeat(height, 0), scale=1 / 200)
+        lit = cv2.add(lit, noise[random.integers(_NOISE_PATTERNS)], dtype=cv2.CV_8U)
+        clock, corner = f"08:{int(seconds) // 60:02d}:{seconds % 60:04.1f}", (int(0.75 * width), height // 14)
+        return np.asarray(cv2.putText(lit, clock, corner, 0, width / 1000, (255, 255, 255), 1 + width // 640), np.uint8)
+
+    return disturb

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.clips import SHARED
 from salv.core.boxes import Boxes, iou
 from salv.core.images import encode_jpeg
-from salv.core.precision import HIT_IOU, judge, precisions
+from salv.core.precision import HIT_IOU, judge
 from salv.core.progress import no_progress
 from salv.corpus.dataset import DataSet, open_dataset
 from salv.corpus.formats import FORMATS
@@ -87,13 +87,13 @@ def recovery(images: Path, base: Base, work: Path, seed: int) -> None:
     print(f"{missing} were missing. {len(right)} were added, {right.sum()} of them right; {len(questions)} doubtful.")
 
     def score(title: str, trained_on: Sequence[Item]) -> float:
-        held_out = [item for item in full if item.picture.split == "val"]
-        found = union.models.detect(union.train(labels, trained_on, title), held_out, title)
-        return fmean(precisions((found[item.key], item.check) for item in held_out).values())
+        return fmean(union.score(union.train(labels, trained_on, title), full, title).values())
 
     runs = {"plain merge": items, "full labels": full, "united, no review": unreviewed}
     runs[f"united, {len(answers)} reviewed"] = complete(names, items, filling, answers)[0]
-    scores = {title: score(title, own) for title, own in runs.items()}
+    # Two trainings side by side use two cores better than one does.
+    with ThreadPoolExecutor(2) as pool:
+        scores = dict(zip(runs, pool.map(score, runs, runs.values()), strict=True))
     print("\n| Trained on | mAP@0.5 | Of the loss won back |\n|---|---|---|")
     for title, own in scores.items():
         share = (own - scores["plain merge"]) / (scores["full labels"] - scores["plain merge"])

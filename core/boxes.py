@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from salv.core.classes import Chances, best
+from salv.core.classes import Chances, best, certainty
 
 Floats = NDArray[np.floating[Any]]
 
@@ -71,6 +71,10 @@ class Boxes:
         """Give each box the best of its new classes. One that has none keeps its label."""
         labels = [best(own) if own else label for own, label in zip(classes, self.labels.tolist(), strict=True)]
         return Boxes.of(self.xyxyn, labels, self.scores, self.tracks, classes)
+
+    def scored_for_labels(self) -> Boxes:
+        """Make each score the chance that both the box and its label are right."""
+        return replace(self, scores=self.scores * [certainty(chances) for chances in self.classes])
 
     def rows(self) -> Iterator[tuple[list[float], str, float]]:
         return zip(self.xyxyn.tolist(), self.labels.tolist(), self.scores.tolist(), strict=True)

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import av
@@ -48,11 +48,12 @@ class Recording:
             stream = container.streams.video[0]
             if self._times and every_s * self._rate >= _UNREFERENCED_FRAMES:
                 stream.codec_context.skip_frame = "NONREF"
+            packets = container.demux(stream)
             if 0 < start < len(self._times):
-                # Some containers land after the key frame that was asked for.
-                key = max(bisect_right(self._key_times, self._times[start]) - 2, 0)
-                container.seek(self._key_times[key], stream=stream)
-            for count, frame in enumerate(self._decode(container)):
+                # Reading up to there is many times quicker than decoding, and some containers seek too far.
+                key_time = self._key_times[bisect_right(self._key_times, self._times[start]) - 1]
+                packets = dropwhile(lambda packet: packet.pts != key_time, packets)
+            for count, frame in enumerate(self._decode(packets)):
                 number, seconds = count, count / self._rate
                 if self._times:
                     number = bisect_left(self._times, frame.pts or 0)
@@ -64,8 +65,8 @@ class Recording:
                 elif beat(seconds) and number >= start:
                     yield Sample(number, seconds, frame, scalers)
 
-    def _decode(self, container: InputContainer) -> Iterator[av.VideoFrame]:
-        for packet in container.demux(container.streams.video[0]):
+    def _decode(self, packets: "Iterator[av.Packet[av.VideoStream]]") -> Iterator[av.VideoFrame]:
+        for packet in packets:
             try:
                 yield from packet.decode()
             except av.InvalidDataError:

@@ -26,3 +26,17 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     stream = iter(items)
     while chunk := list(islice(stream, size)):
         yield chunk
+
+
+def read_ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+    """Produce up to `count` items in advance, on a thread."""
+    stream, pending = iter(items), deque[Future[list[Item]]]()
+    pool = ThreadPoolExecutor(1)
+    try:
+        while True:
+            pending.extend(pool.submit(list, islice(stream, 1)) for _ in range(count - len(pending)))
+            if not (produced := pending.popleft().result()):
+                return
+            yield produced[0]
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -26,6 +26,8 @@ LEARNING_RATE = 2e-4
 UNTRAINED_HEAD_LEARNING_RATE = 4e-3
 # New labels may start from the same class, or from none, so the layer that tells them apart has far to go.
 CLASS_LAYER_LEARNING_RATE = 1e-2
+# For classes that are new to the network, with a whole data set to learn from: rates for the body and the class layer.
+DEEP_LEARNING_RATES = 1e-3, 3e-3
 # In YOLO these reach stride 8. They find edges and textures, which a few frames can only spoil.
 FROZEN_LAYERS = 5
 STEPS = 100
@@ -40,8 +42,14 @@ _WARM_UP_SHARE = 0.08
 
 
 def fine_tune(
-    network: DetectionModel, cropper: Cropper, examples: Sequence[Example], progress: Progress, length: float = 1
+    network: DetectionModel,
+    cropper: Cropper,
+    examples: Sequence[Example],
+    progress: Progress,
+    length: float = 1,
+    deep: bool = False,
 ) -> None:
+    """`deep` training changes the features themselves, so it forgets what the examples don't show."""
     device = accelerator() or "cpu"
     on_resnet = isinstance(network.model[0], TorchVision)
     steps = round(length * STEPS * math.sqrt(max(1, sum(example.fresh for example in examples) / FRAMES_IN_A_ROUND)))
@@ -54,18 +62,20 @@ def fine_tune(
         return [cropper.cut(random) for _ in range(batch_size)]
 
     network.to(device, memory_format=torch.channels_last).eval().requires_grad_(True)
-    network.model[: 1 if on_resnet else min(FROZEN_LAYERS, len(network.model) // 4)].requires_grad_(False)
+    frozen = 1 if on_resnet else min(FROZEN_LAYERS, len(network.model) // 4)
+    network.model[:frozen].requires_grad_(False)
     network.model[-1].dfl.requires_grad_(False)
-    # Pretrained layers keep their batch-norm statistics; the head on ResNet18 has none to keep.
-    if on_resnet:
-        network.model[1:].train()
+    # In a short round, pretrained layers keep their batch-norm statistics; the head on ResNet18 has none to keep.
+    if on_resnet or deep:
+        network.model[frozen:].train()
     network.model[-1].training = True
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    rate = UNTRAINED_HEAD_LEARNING_RATE if on_resnet else LEARNING_RATE
+    rate, class_rate = DEEP_LEARNING_RATES if deep else (LEARNING_RATE, CLASS_LAYER_LEARNING_RATE)
+    rate = UNTRAINED_HEAD_LEARNING_RATE if on_resnet else rate
     scoring = [parameter for branch in network.model[-1].cv3 for parameter in branch[-1].parameters()]
     groups: list[dict[str, Any]] = [
         {"params": [parameter for parameter in parameters if not any(parameter is other for other in scoring)]},
-        {"params": scoring, "lr": CLASS_LAYER_LEARNING_RATE},
+        {"params": scoring, "lr": class_rate},
     ]
     optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), weight_decay=5e-4, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate_at(step / steps))

@@ -14,10 +14,10 @@ from salv.core.frames import Pixels
 Mask = NDArray[Any]
 """1 where something moves, and otherwise 0."""
 
-WORKING_SIDE = 640
+WORKING_SIDE, COARSE_SIDE = 640, 80
 # A pixel holds a moving thing if it differs from three of these four moments. Two would include the place that the
 # thing has left, and a light that was switched on. The far ones show what takes seconds to move its own width.
-REFERENCES_S = (-4.0, 4.0, -1.5, 1.5)
+REFERENCES_S = (-4.0, 4.0, -1.75, 1.75)
 _VOTES = 3
 # In logarithms a change of light adds the same to dark and bright. One step is about 1%; the 32 tames dark noise.
 _LOGARITHMS = np.round(116 * np.log1p(np.arange(256) / 32)).astype(np.uint8)
@@ -28,6 +28,7 @@ _MOST_CHANGED = 0.5
 _GAP_PIXELS = 9
 _LEAST_PIXELS = 8
 _MOST_REGIONS = 60
+_MASS_SHARE = 0.015
 # The paper gives no values. These are pixels at a width of 640.
 _FLOW_PIXELS, _FLOW_AREA = 1.0, 40
 
@@ -97,6 +98,11 @@ def regions_in(mask: Mask) -> Floats:
             x, y, width, height = cv2.boundingRect(own)
             found.append((count, (left + x, top + y, left + x + width, top + y + height)))
     return corners([box for _, box in sorted(found, reverse=True)[:_MOST_REGIONS]]) / (mask.shape[1::-1] * 2)
+
+
+def masses_among(regions: Floats, coarse: Mask) -> NDArray[np.bool_]:
+    """Take the moving pixels at `COARSE_SIDE`, at which what only sways stands still. Tell which regions are large."""
+    return np.array([window_of(coarse, region).sum() > _MASS_SHARE * coarse.size for region in regions], bool)
 
 
 def flow_regions(pixels: Pixels, other: Pixels) -> Floats:

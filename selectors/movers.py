@@ -68,11 +68,10 @@ class Mover:
         """Return how far each box is from where this is expected; above 1 it is something else."""
         last, elapsed = self.boxes[-1], seconds - self.seconds[-1]
         back = min(len(self.boxes), 3)
-        step = (
-            (centres(last) - centres(self.boxes[-back])) * elapsed / max(self.seconds[-1] - self.seconds[-back], 1e-9)
-        )
-        reach = 0.7 * sides(last).mean() + _LEAST_TRAVEL
-        reach += _FIRST_REACH * elapsed if back == 1 else 0.6 * float(np.linalg.norm(step))
+        taken_s = max(self.seconds[-1] - self.seconds[-back], 1e-9)
+        step = (centres(last) - centres(self.boxes[-back])) * elapsed / taken_s
+        reach = 0.6 * sides(last).mean() + _LEAST_TRAVEL / 3
+        reach += _FIRST_REACH * elapsed if back == 1 else 0.35 * float(np.linalg.norm(step))
         growth = np.abs(np.log(areas(boxes) / areas(last))) / 2 / np.log(_MOST_GROWTH)
         return np.hypot(np.linalg.norm(centres(boxes) - centres(last) - step, axis=1) / reach, growth)
 

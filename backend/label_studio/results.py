@@ -7,7 +7,7 @@ from typing import Any
 from salv.backend.label_studio.config import Config
 from salv.backend.remote import Json
 from salv.core.boxes import Boxes, Floats
-from salv.core.classes import Chances, certainty, in_words
+from salv.core.classes import Chances, in_words
 from salv.core.frames import Sighting
 from salv.corpus.regions import geometry_of, regions_in
 
@@ -27,7 +27,7 @@ def region_prefix(revision: int) -> str:
 def to_prediction(sighting: Sighting, config: Config, revision: int) -> Json:
     """A region's score is the chance that both its box and its label are right."""
     boxes, results = sighting.boxes, []
-    scores = boxes.scores * [certainty(chances) for chances in boxes.classes]
+    scores = boxes.scored_for_labels().scores
     for position, (xyxyn, label, _) in enumerate(boxes.rows()):
         region = {
             "id": f"{region_prefix(revision)}{position}",

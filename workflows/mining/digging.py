@@ -18,6 +18,7 @@ from salv.core.live import Address, Live
 from salv.core.progress import Progress
 from salv.core.recording import Recording
 from salv.core.samples import Sample
+from salv.core.streams import read_ahead
 from salv.selectors.motion import WORKING_SIDE
 from salv.workflows.mining.collection import Budget, Collection, Place
 from salv.workflows.mining.dismissals import Dismissals
@@ -26,6 +27,8 @@ from salv.workflows.mining.watch import LONGEST_DELAY_S, Method, Watch
 from salv.workflows.proposer import Proposer
 
 SAVE_EVERY_S = 5
+# Decoding goes on while the detector works.
+_AHEAD = 8
 _HELD_BACK = "Drawn at random, and held back from training to test the model."
 # A file that states more frames than it holds, by over this share, was cut short.
 _LOST_SHARE = 0.05
@@ -74,7 +77,7 @@ class Digging:
             nonlocal last
             numbers: list[tuple[float, int]] = []
             try:
-                for sample in recording.samples(self._plan.method.every_s, place.next_number):
+                for sample in read_ahead(recording.samples(self._plan.method.every_s, place.next_number), _AHEAD):
                     if self._stop.is_set():
                         return
                     last = sample.number

@@ -12,6 +12,7 @@ from salv.workflows.mining.finds import Find, Subject
 
 # A region is loose, and may hold a shadow.
 _BOXED_SHARE = 0.25
+_CLEARLY = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Dismissals:
     def cover(self, subjects: Sequence[Subject]) -> NDArray[np.bool_]:
         """Tell for each whether it looks like something dismissed, and clearly more so than like anything boxed."""
         looks = np.array([subject.look for subject in subjects])
-        return np.asarray(_nearest(looks, self.dismissed) < np.minimum(1, _nearest(looks, self.wanted) / 1.5))
+        return np.asarray(_nearest(looks, self.dismissed) < np.minimum(1, _nearest(looks, self.wanted) - _CLEARLY))
 
 
 def _nearest(looks: Floats, others: Sequence[list[float]]) -> Floats:

@@ -3,38 +3,65 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
-from salv.core.boxes import Floats, corners, intersections
+from salv.core.boxes import Floats, corners, intersections, iou
 from salv.core.frames import Pixels, Sighting
+from salv.core.images import resize
 from salv.core.samples import Beat, Sample, with_neighbours
-from salv.selectors.motion import REFERENCES_S, WORKING_SIDE, View, moving_pixels, regions_in, window_of, without
+from salv.selectors.motion import (
+    COARSE_SIDE,
+    REFERENCES_S,
+    WORKING_SIDE,
+    View,
+    masses_among,
+    moving_pixels,
+    regions_in,
+    window_of,
+    without,
+)
 from salv.selectors.movers import Mover, Movers, unexplained
 from salv.workflows.mining.dismissals import Dismissals
 from salv.workflows.mining.eye import Eye
 from salv.workflows.mining.finds import Offer, Subject
 
-# Whatever is missed for two seconds is then seen four times. The detector looks at every other of these moments,
-# and at all while something is unexplained.
+# Whatever is missed for two seconds is then seen four times. Every other moment is passed over, unless something is
+# being followed.
 EVERY_S = 0.5
 # A frame is judged once this much that follows it is known.
 HINDSIGHT_S = 6
 _LEAST_REFERENCE_S = 0.4
 # A place is restless if things have stirred there, and gone nowhere, for this share of the time: lately, or ever.
 _RESTLESS_LATELY, _RESTLESS_EVER = 0.3, 0.1
-_MEMORY_MOMENTS = 1200
+_MEMORY_MOMENTS = 600
 _GRID, _NEAR = (45, 80), 0.02
 _DISMISSED_SHARE = 1 / 3
 _BORDER = 0.005
+_MASSES_REMEMBERED, _SAME_MASS_IOU = 100, 0.4
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Look:
+    """Only the `key` ones are always looked at, and only those are compared with."""
+
     sample: Sample
-    pixels: Pixels
-    view: View
+    is_key: bool
+
+    @cached_property
+    def pixels(self) -> Pixels:
+        return self.sample.pixels(WORKING_SIDE)
+
+    @cached_property
+    def view(self) -> View:
+        return View.of(self.pixels)
+
+    @cached_property
+    def coarse(self) -> View:
+        return View.of(resize(self.pixels, COARSE_SIDE))
 
 
 @dataclass(frozen=True)
@@ -44,6 +71,7 @@ class _Moment:
     movers: Sequence[Mover] = ()
     subjects: Sequence[Subject] = ()
     regions: Floats = field(default_factory=corners)
+    masses: Sequence[bool] = ()
 
 
 class FixedMiner:
@@ -55,39 +83,46 @@ class FixedMiner:
         self._stirring, self._moments = np.zeros(_GRID, np.float32), 0
         self._shown: WeakSet[Mover] = WeakSet()
         self._looks_dismissed: WeakKeyDictionary[Mover, deque[bool]] = WeakKeyDictionary()
+        self._masses_shown: deque[Floats] = deque(maxlen=_MASSES_REMEMBERED)
         self.busy: deque[Sample] = deque(maxlen=1)
 
     def mine(self, samples: Iterable[Sample]) -> Iterator[Offer]:
-        beat = Beat(EVERY_S)
-        pictures = ((sample, sample.pixels(WORKING_SIDE)) for sample in samples if beat(sample.seconds))
-        moments = self._follow(_Look(sample, pixels, View.of(pixels)) for sample, pixels in pictures)
+        beat, key_beat = Beat(EVERY_S), Beat(2 * EVERY_S)
+        moments = self._follow(_Look(sample, key_beat(sample.seconds)) for sample in samples if beat(sample.seconds))
         for moment, around in with_neighbours(moments, lambda own: own.sample.seconds, HINDSIGHT_S):
             self._learn(moment)
             if offer := self._judge(moment, around):
                 yield offer
 
     def _follow(self, looks: Iterable[_Look]) -> Iterator[_Moment]:
-        movers, has_rested = Movers(), True
+        movers = Movers()
         for look, around in with_neighbours(looks, lambda own: own.sample.seconds, max(REFERENCES_S)):
-            sample = look.sample
-            mask = without(moving_pixels(look.view, _references(look, around)), self._eye.zones)
-            is_following = any(mover not in self._shown for mover in movers.live if not self._is_rooted(mover, sample))
-            if not ((has_rested or is_following) and mask.any() and len(regions_in(mask))):
-                has_rested = True
-                movers.follow(sample.seconds, corners(), np.zeros(0))
-                yield _Moment(sample)
-                continue
-            has_rested, seen = False, self._eye.see(sample).from_score(self._eye.threshold)
+            shape = _shape(look.sample)
+            undecided = (mover.boxes[-1] / shape for mover in movers.live if not mover.has_travelled)
+            if look.is_key or not all(map(self._is_ever_restless, undecided)):
+                yield self._examine(look, _references(look, around), movers)
+
+    def _examine(self, look: _Look, references: Sequence[_Look], movers: Movers) -> _Moment:
+        """The detector is spared while things only stir where they always do."""
+        sample, zones = look.sample, self._eye.zones
+        mask = without(moving_pixels(look.view, [own.view for own in references]), zones)
+        regions = regions_in(mask)
+        if not len(regions):
+            movers.follow(sample.seconds, regions, np.zeros(0))
+            return _Moment(sample)
+        coarse = without(moving_pixels(look.coarse, [own.coarse for own in references]), zones)
+        seen, hints, masses = None, np.zeros(len(regions)), masses_among(regions, coarse)
+        has_traveller = any(mover.has_gone_far and mover not in self._shown for mover in movers.live)
+        if masses.any() or has_traveller or not all(map(self._is_ever_restless, regions)):
+            seen = self._eye.see(sample).from_score(self._eye.threshold)
             self.busy.append(sample)
             regions, hints = unexplained(mask, seen.boxes, seen.spare)
-            own = movers.follow(sample.seconds, regions * _shape(sample), hints)
-            subjects = [Subject.of(look.pixels, mask, region) for region in regions]
-            for mover, verdict in zip(own, self._dismissals.cover(subjects), strict=True):
-                self._looks_dismissed.setdefault(mover, deque(maxlen=mover.boxes.maxlen)).append(verdict)
-            yield _Moment(sample, seen, own, subjects, regions)
-
-    def _is_rooted(self, mover: Mover, sample: Sample) -> bool:
-        return self._is_ever_restless(mover.boxes[-1] / _shape(sample))
+            masses = masses_among(regions, without(coarse, seen.boxes.xyxyn))
+        own = movers.follow(sample.seconds, regions * _shape(sample), hints)
+        subjects = [Subject.of(look.pixels, mask, region) for region in regions] if seen else []
+        for mover, verdict in zip(own, self._dismissals.cover(subjects), strict=False):
+            self._looks_dismissed.setdefault(mover, deque(maxlen=mover.boxes.maxlen)).append(verdict)
+        return _Moment(sample, seen, own, subjects, regions, masses.tolist())
 
     def _is_ever_restless(self, region: Floats) -> bool:
         return bool(window_of(self._stirring, _near(region)).mean() > _RESTLESS_EVER)
@@ -110,6 +145,7 @@ class FixedMiner:
         if all(any(mover in theirs and sum(theirs.values()) > worth for _, theirs in later) for mover in due):
             return None
         self._shown |= due.keys()
+        self._masses_shown.extend(moment.regions[np.array(moment.masses, bool)])
         subjects = [subject for mover, subject in zip(moment.movers, moment.subjects, strict=True) if mover in due]
         things = "Something moves" if len(due) == 1 else f"{len(due)} things move"
         assert moment.sighting
@@ -117,34 +153,43 @@ class FixedMiner:
 
     def _due(self, moment: _Moment, around: Sequence[_Moment]) -> dict[Mover, float]:
         """Return the real things in a moment that are yet to be shown, and how well it shows each."""
-        due = {}
-        for mover, region in zip(moment.movers, moment.regions, strict=True):
-            if not mover.has_travelled or mover in self._shown:
+        due: dict[Mover, float] = {}
+        if moment.sighting is None:
+            return due
+        for mover, region, mass in zip(moment.movers, moment.regions, moment.masses, strict=True):
+            if not ((mass and self._is_new_mass(mover, region)) or self._is_new_traveller(mover, region, around)):
                 continue
             if np.mean(self._looks_dismissed[mover]) >= _DISMISSED_SHARE:
                 continue
-            if not mover.has_gone_far:
-                stirred = [intersections(_near(region)[None], _stirring_in(own)).any() for own in around]
-                if np.mean(stirred) > _RESTLESS_LATELY or self._is_ever_restless(region):
-                    continue
             is_cut = region.min() < _BORDER or region.max() > 1 - _BORDER
             is_at_an_end = moment.sample.seconds in (mover.seconds[0], mover.seconds[-1])
             due[mover] = 1 - 0.3 * is_cut - 0.2 * is_at_an_end
         return due
 
+    def _is_new_mass(self, mover: Mover, region: Floats) -> bool:
+        """A crowd is one region that goes nowhere. So is a screen, but that keeps its outline."""
+        return len(mover.boxes) > 1 and not (iou(region[None], corners(self._masses_shown)) > _SAME_MASS_IOU).any()
 
-def _references(look: _Look, around: Sequence[_Look]) -> list[View]:
+    def _is_new_traveller(self, mover: Mover, region: Floats, around: Sequence[_Moment]) -> bool:
+        if not mover.has_travelled or mover in self._shown:
+            return False
+        stirred = (intersections(_near(region)[None], _stirring_in(own)).any() for own in around)
+        return mover.has_gone_far or not (self._is_ever_restless(region) or fmean(stirred) > _RESTLESS_LATELY)
+
+
+def _references(look: _Look, around: Sequence[_Look]) -> list[_Look]:
     """Near the ends of the footage, take what there is."""
+    apart = {own: own.sample.seconds - look.sample.seconds for own in around if own.is_key}
     chosen: list[_Look] = []
     for offset in REFERENCES_S:
-        others = [own for own in around if abs(own.sample.seconds - look.sample.seconds) >= _LEAST_REFERENCE_S]
-        others = [own for own in others if not any(own is taken for taken in chosen)]
-        chosen += sorted(others, key=lambda own: abs(own.sample.seconds - look.sample.seconds - offset))[:1]
-    return [own.view for own in chosen]
+        others = [own for own in apart if abs(apart[own]) >= _LEAST_REFERENCE_S and own not in chosen]
+        chosen += sorted(others, key=lambda own: abs(apart[own] - offset))[:1]
+    return chosen
 
 
 def _stirring_in(moment: _Moment) -> Floats:
-    return moment.regions[np.array([not mover.has_travelled for mover in moment.movers], bool)]
+    stirs = [not (mover.has_travelled or mass) for mover, mass in zip(moment.movers, moment.masses, strict=True)]
+    return moment.regions[np.array(stirs, bool)]
 
 
 def _near(region: Floats) -> Floats:

@@ -26,7 +26,10 @@ def score_model(loop: Loop, survey: Survey) -> Score | None:
     }
     found = loop.proposer(survey).name_all(list(tests), _LEAST_SCORE)
     names = frozenset(label.name for label in survey.labels)
-    pairs = [(boxes, replace(tests[frame], labels=tests[frame].labels & names)) for frame, boxes in found.items()]
+    pairs = [
+        (boxes.scored_for_labels(), replace(tests[frame], labels=tests[frame].labels & names))
+        for frame, boxes in found.items()
+    ]
     if not (by_label := precisions(pairs)):
         return None
     return Score(

@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import BaseModel
 
 from salv.core.boxes import Boxes, corners, iou, mostly_inside
-from salv.core.classes import certainty
 from salv.core.files import digest
 from salv.core.precision import HIT_IOU, judge
 from salv.workflows.uniting.items import Item
@@ -53,7 +52,7 @@ class Filling:
 
 def fill(labels: Sequence[str], items: Sequence[Item], found: Mapping[str, Boxes]) -> Filling:
     """`found` holds a model's boxes on the held-out pictures, and on all that lack labels."""
-    found = {key: replace(own, scores=own.scores * [certainty(c) for c in own.classes]) for key, own in found.items()}
+    found = {key: own.scored_for_labels() for key, own in found.items()}
     tested = [item for item in items if item.picture.split == "val" and item.picture.checked]
     judged = [judge(found[item.key], item.check) for item in tested if not item.picture.proposed.any()]
     right = np.concatenate([np.zeros(0, bool), *(hits for _, hits in judged)])

@@ -31,6 +31,7 @@ class Lessons:
     checks: Mapping[str, Check] = field(default_factory=dict)
     length: float = 1
     with_classifier: bool = False
+    deep: bool = False
 
     def examples(self) -> dict[Frame, Example]:
         examples = ((item, Example(item.image, self.checks.get(item.key) or item.check)) for item in self.items)
@@ -49,7 +50,8 @@ class Models:
         if not any(len(example.check.boxes) for example in examples.values()):
             raise SalvError(f"There is no box to train on for {title}.")
         learnt = [(frame.key, own.check.fingerprint, sorted(own.check.labels)) for frame, own in examples.items()]
-        name = digest(base.weights.fingerprint, [repr(label) for label in lessons.labels], lessons.length, learnt)
+        regime = lessons.length, lessons.deep
+        name = digest(base.weights.fingerprint, [repr(label) for label in lessons.labels], regime, learnt)
         folder = self._folder / digest(role) / name
         if not folder.exists():
             shutil.rmtree(folder.parent, ignore_errors=True)
@@ -57,7 +59,7 @@ class Models:
                 shown = {label for own in examples.values() for label in own.check.boxes.labels.tolist()}
                 if lessons.with_classifier and len(shown) > 1 and (backbone := base.backbone(progress)):
                     run_job(ClassifierJob(draft, backbone, examples, self._folder / "descriptors.sqlite"), progress)
-                job = Job(draft, base.weights, None, lessons.labels, list(examples.values()), False, lessons.length)
+                job = Job(draft, base.weights, None, lessons.labels, list(examples.values()), False, *regime)
                 run_job(job, progress)
         return Model(folder)
 

@@ -22,7 +22,9 @@ from salv.workflows.uniting.splitting import split
 
 # In rounds of the loop, which are short since people wait for them. After one round, a set's detector can't yet
 # tell classes that are new to it from their unlabelled look-alikes, and those would be merged.
-_SET_LENGTH, _FILLING_LENGTH, FINAL_LENGTH = 3, 1.5, 4
+_SET_LENGTH, _FILLING_LENGTH = 3, 1.5
+# For the final detector, if the base weights know most of its labels, and if they don't.
+_FINAL_LENGTH, _DEEP_LENGTH = 4, 10
 _LEAST_SCORE = 0.08
 
 
@@ -81,13 +83,16 @@ class Union:
         """Take whatever has no box for background, as any trainer would."""
         everything = frozenset(label.name for label in labels)
         whole = [replace(item, known=everything) for item in training(items)]
-        return self.models.train(title, Lessons(labels, whole, length=FINAL_LENGTH), title)
+        known = classes_for(labels, self.models.base().card.classes)
+        deep = 2 * sum(map(bool, known.values())) < len(labels)
+        lessons = Lessons(labels, whole, length=_DEEP_LENGTH if deep else _FINAL_LENGTH, deep=deep)
+        return self.models.train(title, lessons, title)
 
     def score(self, model: Model, items: Sequence[Item], title: str) -> dict[str, float]:
         """Return each label's average precision on the held-out pictures that people labelled for it."""
         tested = [i for i in items if i.picture.split == "val" and i.picture.checked and not i.picture.proposed.any()]
         found = self.models.detect(model, tested, title)
-        return precisions((found[item.key], item.check) for item in tested)
+        return precisions((found[item.key].scored_for_labels(), item.check) for item in tested)
 
 
 def training(items: Sequence[Item]) -> list[Item]:
