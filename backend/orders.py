@@ -49,7 +49,7 @@ def see_done(
 
 
 def _has_boxes(host: ProjectHost) -> bool:
-    return any(len(check.boxes) for check in host.survey().checks.values())
+    return host.loop.can_learn(host.survey())
 
 
 def _training_is_done(context: Context, project_id: int) -> bool:

@@ -35,22 +35,24 @@ def rate_of(clip: LabelledClip) -> float:
     return clip.length / float(Video(clip.video).times[-1])
 
 
-def splice(clip: LabelledClip, quiet_s: float, path: Path) -> Spliced:
-    """Put a quiet stretch before, between and after the clip's halves. An existing file is taken as it is."""
+def splice(clip: LabelledClip, quiet_s: float, path: Path, part: range | None = None) -> Spliced:
+    """Put a quiet stretch before, between and after the halves of a clip or its `part`. An existing file stays."""
     rate = rate_of(clip)
-    quiet, half = round(quiet_s * rate), clip.length // 2
+    quiet, part = round(quiet_s * rate), part or range(clip.length)
+    halves = part[: len(part) // 2], part[len(part) // 2 :]
     nothing = [Check(Boxes.of(), frozenset(clip.labels))] * quiet
 
     def frames() -> Iterator[Pixels]:
         background = _background(clip)
         disturb = disturbed((background.shape[1], background.shape[0]))
-        for place, numbers in enumerate([range(half), range(half, clip.length), range(0)]):
+        for place, numbers in enumerate([*halves, range(0)]):
             yield from (disturb(background, number / rate) for number in range(place * quiet, (place + 1) * quiet))
             yield from (pixels for _, pixels in clip.read(numbers))
 
     if not path.exists():
         record(path, frames(), rate)
-    return Spliced(path, [*nothing, *clip.truth[:half], *nothing, *clip.truth[half:], *nothing], rate)
+    first, second = (clip.truth[half.start : half.stop] for half in halves)
+    return Spliced(path, [*nothing, *first, *nothing, *second, *nothing], rate)
 
 
 def record(path: Path, frames: Iterator[np.ndarray], rate: float) -> None:

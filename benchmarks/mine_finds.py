@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("clips", type=Path, nargs="*", default=[SHARED / "data/video" / own for own in FIXED_CLIPS])
     parser.add_argument("--weights", type=Path, default=SHARED / "models/yolo11n-standin.pt")
     parser.add_argument("--work", type=Path, default=Path("build/mine"), help="keeps the spliced videos")
-    parser.add_argument("--quiet", type=float, default=60, help="seconds of each of the three quiet stretches")
+    parser.add_argument("--quiet", type=float, default=40, help="seconds of each of the three quiet stretches")
     parser.add_argument("--as-published", action="store_true")
     options = parser.parse_args()
     if not all(path.exists() for path in [*options.clips, options.weights]):

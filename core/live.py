@@ -28,6 +28,8 @@ _SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
 _CAMERA = re.compile(r"camera:(\d{1,3})|/dev/video(\d{1,3})")
 # Over TCP no packet is lost, and a lost one smears the picture. `file` is left out, so a playlist can't name one.
 _OPTIONS = {"rtsp_transport": "tcp", "protocol_whitelist": "rtsp,rtsps,rtmp,rtmps,http,https,tcp,tls,rtp,crypto"}
+# For others, such as motion JPEG, FFmpeg makes timestamps up.
+_TIMED_FORMATS = ("rtsp", "flv", "hls", "mpegts")
 _TIMEOUTS_S = 10.0, 10.0
 _LONGEST_PAUSE_S = 30
 _MOST_WAITING = 300
@@ -120,7 +122,9 @@ class Live:
         stream = container.streams.video[0]
         waiting: Queue[tuple[int, float, av.Packet[av.VideoStream]]] = Queue(_MOST_WAITING)
         beat, scalers = Beat(every_s), defaultdict[int, VideoReformatter](VideoReformatter)
-        closing, tick_s = threading.Event(), float(stream.time_base or 0)
+        closing, opened = threading.Event(), time.monotonic()
+        tick_s = float(stream.time_base or 0) if container.format.name in _TIMED_FORMATS else None
+        stream.codec_context.thread_type = "AUTO"
 
         def receive() -> None:
             with suppress(av.FFmpegError):
@@ -131,7 +135,7 @@ class Live:
                         waiting.put_nowait((self.number, time.monotonic(), packet))
                     self.number += 1
 
-        expected, is_broken, seconds, last_pts = self.number, False, 0.0, None
+        expected, is_broken, seconds, last = self.number, False, 0.0, None
         receiver = threading.Thread(target=receive, daemon=True)
         receiver.start()
         try:
@@ -150,9 +154,10 @@ class Live:
                 self.longest_lag_s = max(self.longest_lag_s, lag_s)
                 with suppress(av.FFmpegError):
                     for frame in packet.decode():
-                        # A camera's clock may jump back.
-                        seconds += max(0, (frame.pts or 0) - last_pts) * tick_s if last_pts is not None else 0
-                        last_pts = frame.pts or 0
+                        clock = (frame.pts or 0) * tick_s if tick_s else arrived - opened
+                        # A camera's clock may jump.
+                        seconds += 0 if last is None else min(max(clock - last, 0), max(_TIMEOUTS_S))
+                        last = clock
                         if not frame.is_corrupt and beat(seconds):
                             yield Sample(number, seconds, frame, scalers)
         finally:

@@ -29,6 +29,8 @@ class Job:
     # Multiplies the number of steps.
     length: float = 1
     deep: bool = False
+    # Where an interrupted training finds its state again.
+    state_file: Path | None = None
 
     def run(self, progress: Progress) -> None:
         progress("Loading weights", 0, 1)
@@ -49,7 +51,7 @@ class Job:
             cropper = Cropper(self.examples, [label.name for label in self.labels], stride_of(network))
             relabel(network, base, self.labels, self.examples, cropper.long_side)
             network.args["imgsz"] = cropper.long_side
-            fine_tune(network, cropper, self.examples, progress, self.length, self.deep)
+            fine_tune(network, cropper, self.examples, progress, self.length, self.deep, self.state_file)
         progress("Compiling", 0, 1)
         write_model(network, Model(self.folder), trained=bool(self.examples))
         if self.quantise and quantising_pays():

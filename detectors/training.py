@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from salv.core.streams import map_ahead
 from salv.detectors.examples import Crop, Cropper
 from salv.detectors.loss import MaskedLoss
 from salv.detectors.memory import Memory
+from salv.detectors.resuming import Resuming
 from salv.runtime.devices import accelerator
 
 LEARNING_RATE = 2e-4
@@ -48,6 +50,7 @@ def fine_tune(
     progress: Progress,
     length: float = 1,
     deep: bool = False,
+    state_file: Path | None = None,
 ) -> None:
     """`deep` training changes the features themselves, so it forgets what the examples don't show."""
     device = accelerator() or "cpu"
@@ -81,9 +84,11 @@ def fine_tune(
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate_at(step / steps))
     criterion = MaskedLoss(network)
     memory = Memory(network, examples)
+    resuming = Resuming(state_file, [network, optimiser, schedule])
+    first = resuming.restore()
 
     with _batch_norm_folded(network):
-        for step, crops in enumerate(map_ahead(batch, range(steps), threads=1 if device == "cpu" else 4)):
+        for step, crops in enumerate(map_ahead(batch, range(first, steps), 1 if device == "cpu" else 4), first):
             pixels = torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(device)
             with torch.autocast(device, torch.bfloat16, enabled=_has_fast_bf16(device)):
                 outputs = network(pixels.permute(0, 3, 1, 2) / 255)
@@ -96,6 +101,7 @@ def fine_tune(
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()
+            resuming.note(step + 1)
             progress("Training", step + 1, steps)
     network.to("cpu", memory_format=torch.contiguous_format).eval()
 

@@ -28,7 +28,7 @@ _MOST_CHANGED = 0.5
 _GAP_PIXELS = 9
 _LEAST_PIXELS = 8
 _MOST_REGIONS = 60
-_MASS_SHARE = 0.015
+_MASS_SHARE = 0.01
 # The paper gives no values. These are pixels at a width of 640.
 _FLOW_PIXELS, _FLOW_AREA = 1.0, 40
 
@@ -47,15 +47,15 @@ class View:
         return cls(levels, cv2.erode(levels, around), cv2.dilate(levels, around))
 
 
-def moving_pixels(view: View, references: Sequence[View]) -> Mask:
-    """Take views in the order of `REFERENCES_S`."""
+def moving_pixels(view: View, references: Sequence[View], needed: int = _VOTES) -> Mask:
+    """Take views in the order of `REFERENCES_S`. Return the pixels that differ from as many as are `needed`."""
     votes, voters = np.zeros(view.levels.shape[:2], np.uint8), 0
     for reference in references:
         if (changed := _changed(view, reference)) is not None:
             votes, voters = votes + changed, voters + 1
-            if voters == len(references) - _VOTES + 1 and not votes.any():
+            if voters == len(references) - needed + 1 and not votes.any():
                 break
-    return (votes >= min(max(voters, 2), _VOTES)).view(np.uint8)
+    return (votes >= min(max(voters, 2), needed)).view(np.uint8)
 
 
 def _changed(view: View, other: View) -> Mask | None:

@@ -19,7 +19,8 @@ _FIRST_REACH = 0.3
 _MOST_GROWTH = 2.2
 _STEPS_KEPT = 60
 LEAST_STEPS = 4
-_LEAST_TRAVEL = 0.012
+# Shares of the picture. A clock's digits get no further than these.
+_LEAST_TRAVEL, _LEAST_ROAMING = 0.02, 0.1
 
 
 def unexplained(mask: Mask, sure: Boxes, weak: Boxes) -> tuple[Floats, Floats]:
@@ -58,10 +59,12 @@ class Mover:
         straightness = net / max(float(np.linalg.norm(np.diff(places, axis=0), axis=1).sum()), 1e-9)
         # A region that only grows or breaks up moves its centre, and one of its edges stays.
         shift = np.abs(boxes[-1] - boxes[0]).reshape(2, 2).min(0) / size
-        goes_on = straightness > 0.6 and shift.max() > 0.5 and net > _LEAST_TRAVEL
+        goes_on = straightness > 0.7 and shift.max() > 0.5 and net > _LEAST_TRAVEL
         # What sways comes back, so it loses this again.
-        self.has_gone_far |= len(boxes) >= 2 * LEAST_STEPS and straightness > 0.85 and net > 4 * size.max()
-        roams = float(np.ptp(places, axis=0).max()) > 3 * size.max()
+        self.has_gone_far |= (
+            len(boxes) >= 2 * LEAST_STEPS and straightness > 0.85 and net > max(4 * size.max(), _LEAST_ROAMING)
+        )
+        roams = float(np.ptp(places, axis=0).max()) > max(3 * size.max(), _LEAST_ROAMING)
         self.has_travelled = bool(goes_on or roams or self.has_gone_far or self.hinted >= LEAST_STEPS - 1)
 
     def distances(self, seconds: float, boxes: Floats) -> Floats:
@@ -70,7 +73,7 @@ class Mover:
         back = min(len(self.boxes), 3)
         taken_s = max(self.seconds[-1] - self.seconds[-back], 1e-9)
         step = (centres(last) - centres(self.boxes[-back])) * elapsed / taken_s
-        reach = 0.6 * sides(last).mean() + _LEAST_TRAVEL / 3
+        reach = 0.6 * sides(last).mean() + _LEAST_TRAVEL / 5
         reach += _FIRST_REACH * elapsed if back == 1 else 0.35 * float(np.linalg.norm(step))
         growth = np.abs(np.log(areas(boxes) / areas(last))) / 2 / np.log(_MOST_GROWTH)
         return np.hypot(np.linalg.norm(centres(boxes) - centres(last) - step, axis=1) / reach, growth)

@@ -13,7 +13,7 @@ from salv.core.errors import SalvError
 from salv.core.frames import Frame
 from salv.core.labels import Label
 from salv.core.progress import no_progress
-from salv.detectors import engines, inference, training
+from salv.detectors import engines, inference, resuming, training
 from salv.detectors import weights as weight_files
 from salv.detectors.candidates import Candidates
 from salv.detectors.checkpoints import open_checkpoint
@@ -211,3 +211,25 @@ def test_a_blocked_download_is_mentioned_once_and_resnet_steps_in(tmp_path, monk
         assert all(weight_files.find_weights(None, resnet, tmp_path).is_resnet for _ in range(2))
     [warning] = caplog.messages
     assert "SALV_WEIGHTS" in warning
+
+
+def test_an_interrupted_training_ends_as_an_unbroken_one_does(tmp_path, weights, monkeypatch):
+    monkeypatch.setattr(training, "STEPS", 6)
+    monkeypatch.setattr(resuming, "SAVE_EVERY_S", 0)
+    examples, steps = [scenes.example(tmp_path, 0, *scenes.scene(0), scenes.KNOWN)], []
+
+    def train(state_file, stop_at=None):
+        def progress(stage, done, total):
+            steps.append(done)
+            if done == stop_at:
+                raise InterruptedError
+
+        network = open_checkpoint(weights)
+        training.fine_tune(network, Cropper(examples, scenes.KNOWN, 16), examples, progress, 1, True, state_file)
+        return network.state_dict()
+
+    with pytest.raises(InterruptedError):
+        train(tmp_path / "state", stop_at=4)
+    resumed = train(tmp_path / "state")
+    assert steps == [1, 2, 3, 4, 5, 6]
+    torch.testing.assert_close(resumed, train(None), atol=1e-4, rtol=1e-3)

@@ -1,8 +1,11 @@
 import json
 import re
 import signal
+import socket
 import subprocess
+import threading
 import time
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -11,7 +14,8 @@ import pytest
 from benchmarks.camera import MEDIAMTX, PASSWORD, Camera
 from benchmarks.long_footage import disturbed
 from deploy.servers import SALV
-from salv.core.images import read_image
+from salv.core import live
+from salv.core.images import encode_jpeg, read_image
 from salv.core.video import Video
 from salv.corpus.dataset import open_dataset
 from salv.selectors.scenes import grey_of, sharpness
@@ -215,7 +219,7 @@ def test_a_stream_is_mined_across_a_drop_and_its_password_stays_secret(mine, tmp
             )
         )
         assert "401" in outputs[1]
-        eventually(lambda: list(mine.out.glob("images/*")), 90)
+        eventually(lambda: Collection(mine.out).record.finds, 90)
         camera.stop()
         eventually(lambda: "Reconnecting" in log.read_text(), 60)
         received = lambda: sum(place.next_number for place in Collection(mine.out).record.places.values())  # noqa: E731
@@ -232,3 +236,41 @@ def test_a_stream_is_mined_across_a_drop_and_its_password_stays_secret(mine, tmp
     files = [path for path in [log, *mine.out.rglob("*")] if path.is_file()]
     everything = " ".join([*outputs, *(f"{path} {path.read_text('latin-1')}" for path in files)])
     assert PASSWORD.partition("@")[0] not in everything
+
+
+def test_a_stream_that_is_not_kept_up_with_loses_frames_and_not_time(monkeypatch):
+    monkeypatch.setattr(live, "MOST_LAG_S", 0.3)
+    part = b"--frame\r\nContent-Type: image/jpeg\r\n\r\n" + encode_jpeg(scenes.scene(0)[0]) + b"\r\n"
+    sent, stop = [], threading.Event()
+
+    def serve():
+        with server.accept()[0] as connection, suppress(OSError):
+            connection.recv(4096)
+            connection.sendall(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace;boundary=frame\r\n\r\n")
+            while not time.sleep(0.01):
+                connection.sendall(part)
+                sent.append(True)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        stream = live.Live(live.address_of(f"http://127.0.0.1:{server.getsockname()[1]}/video"), 0, stop)
+        for count, sample in enumerate(next(stream.connections(0, must_open=True))):  # noqa: B007
+            time.sleep(0.2)
+            if count == 15:
+                stop.set()
+    assert stream.dropped > 3 * count and sample.number > len(sent) / 2 and sample.size == (320, 240)
+
+
+def test_a_zone_is_neither_proposed_in_nor_learnt_as_background(clip, tmp_path, local_settings, base):
+    # The car's lane is ignored, and so the person leaves the car without a box.
+    checks = {f"{n:06d}.jpg": scenes.only(scenes.clip_frame(n)[1], "person") for n in (10, 60, 110)}
+    checked = scenes.write_checked(tmp_path / "checked.json", ["car", "person"], checks)
+    words = ["annotate", clip, "--labels", "car,person", "--out", tmp_path / "out"]
+
+    def labels_on_a_frame(*more):
+        run_salv(local_settings, *words, *more)
+        return sorted(scenes.read_annotations(tmp_path / "out/annotations.json")["000030.jpg"].labels)
+
+    assert labels_on_a_frame("--ignore", "0,0,100%,70") == ["person"]
+    labels_on_a_frame("--ignore", "0,0,100%,70", "--checked", checked)
+    assert labels_on_a_frame() == ["car", "person"]

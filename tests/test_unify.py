@@ -201,7 +201,7 @@ def test_bad_input_is_refused_before_any_training(tmp_path, local_settings):
 
 
 def test_two_sets_become_one_with_all_labels_everywhere(tmp_path, local_settings, weights, backbone, monkeypatch):
-    for length in ("_SET_LENGTH", "_FILLING_LENGTH", "FINAL_LENGTH"):
+    for length in ("_SET_LENGTH", "_FILLING_LENGTH", "_FINAL_LENGTH", "_DEEP_LENGTH"):
         monkeypatch.setattr(union, length, 0.5)
     a = write_set(tmp_path / "<a>", "voc", range(20), car="Wagen", person="person")
     b = write_set(tmp_path / "b", "yolo", range(19, 40), car="0", drone="drone")

@@ -64,7 +64,7 @@ class Loop:
         """Tell whether training would change anything."""
         current = self.versions.current()
         if current is None:
-            return _has_boxes(self._lessons(survey))
+            return self.can_learn(survey)
         training = current.training
         return bool(
             training.new(survey.checks)
@@ -79,7 +79,7 @@ class Loop:
             started_at = time.time()
             survey = self._forecasts.marked(self._host.survey())
             # Empty frames alone would only teach the model to see nothing.
-            if not _has_boxes(self._lessons(survey)):
+            if not self.can_learn(survey):
                 self.versions.switch(0)
                 return
             base = self._base.weights
@@ -114,8 +114,9 @@ class Loop:
             self.slips.record_disputes(self._linked(disputes))
             self.versions.switch(number)
 
-    def _lessons(self, survey: Survey) -> Survey:
-        return replace(survey, checks=Exclusions.read(self.folder).lessons(survey.checks))
+    def can_learn(self, survey: Survey) -> bool:
+        names, checks = {label.name for label in survey.labels}, Exclusions.read(self.folder).lessons(survey.checks)
+        return any(names.intersection(check.boxes.labels.tolist()) for check in checks.values())
 
     def _train_classifier(self, draft: Path, examples: Mapping[Frame, Example], labels: Sequence[Label]) -> list[Slip]:
         """With one label there is nothing to tell apart."""
@@ -197,11 +198,6 @@ class Loop:
         classifier, marked = self._base.classifier_of(model), self._forecasts.marked(survey)
         read, exclusions = self._host.read, Exclusions.read(self.folder)
         return Proposer(model, classifier, marked, outcomes, read, cache, self._policy, self._progress, exclusions)
-
-
-def _has_boxes(survey: Survey) -> bool:
-    names = {label.name for label in survey.labels}
-    return any(names.intersection(check.boxes.labels.tolist()) for check in survey.checks.values())
 
 
 def _check_sanity(model: Model, labels: Sequence[Label], examples: Sequence[Example]) -> None:

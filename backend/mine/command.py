@@ -57,13 +57,11 @@ def mine(settings: Settings, sources: Sequence[str], wishes: Wishes, say: Callab
     with working_in(wishes.out):
         collection, deadline = Collection(wishes.out), time.monotonic() + 60 * (wishes.minutes or float("inf"))
         _remember(collection, wishes)
-        goes_on, is_first = True, True
-        while goes_on:
-            with progress_bars() as progress:
-                run = _Run(_desk(settings, collection, wishes, progress), collection, wishes, progress)
-                goes_on = run.spell(feeds, deadline, is_first)
-            say(run.report)
-            is_first = False
+        with progress_bars() as progress:
+            run = _Run(_desk(settings, collection, wishes, progress), collection, wishes, progress)
+            while run.spell(feeds, deadline):
+                say(run.report)
+    say(run.report)
 
 
 def _check_wishes(wishes: Wishes, feeds: Feeds) -> None:
@@ -118,7 +116,7 @@ def _desk(settings: Settings, collection: Collection, wishes: Wishes, progress: 
 
 
 class _Run:
-    """One turn of the cycle."""
+    """A spell is one turn of the cycle. Recordings take one, and streams one an hour."""
 
     def __init__(self, desk: Desk, collection: Collection, wishes: Wishes, progress: Progress) -> None:
         self._desk = desk
@@ -127,12 +125,17 @@ class _Run:
         self._progress = progress
         self._stop = threading.Event()
         self._interrupted = False
+        self._answers: Answers | None = None
         self.report: list[str] = []
 
-    def spell(self, feeds: Feeds, deadline: float, is_first: bool) -> bool:
-        """Tell whether another should follow."""
-        collection, record = self._collection, self._collection.record
-        answers = self._desk.answers()
+    def spell(self, feeds: Feeds, deadline: float) -> bool:
+        """Tell whether another should follow. A server that is away for a while does not end a stream's mining."""
+        collection, record, is_first = self._collection, self._collection.record, self._answers is None
+        self.report, self._stop = [], threading.Event()
+        with self._tolerating(not is_first):
+            self._answers = self._desk.answers()
+        answers = self._answers
+        assert answers
         if score := score_model(answers.loop, answers.survey):
             record.scores = [*(own for own in record.scores if own.model != score.model), score]
         self.report += describe_standing(answers, score, record.target_map)
@@ -148,8 +151,20 @@ class _Run:
         labels = [label.name for label in answers.survey.labels]
         annotations = write_annotations(collection, labels, answers.checks)
         sheet = write_sheet(collection, answers.checks)
-        self.report += describe_haul(collection, tallies, new, annotations, sheet) + self._desk.deliver()
-        return bool(feeds.streams) and not (reached or self._interrupted) and time.monotonic() < deadline
+        self.report += describe_haul(collection, tallies, new, annotations, sheet)
+        goes_on = bool(feeds.streams) and not (reached or self._interrupted) and time.monotonic() < deadline
+        with self._tolerating(goes_on):
+            self.report += self._desk.deliver()
+        return goes_on
+
+    @contextmanager
+    def _tolerating(self, will_retry: bool) -> Iterator[None]:
+        try:
+            yield
+        except SalvError as error:
+            if not will_retry:
+                raise
+            self.report.append(f"{error} SALV goes on, and tries again in an hour.")
 
     def _plan(self, answers: Answers) -> Plan:
         wishes, record = self._wishes, self._collection.record

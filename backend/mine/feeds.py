@@ -12,7 +12,7 @@ from salv.core.live import Address, address_of
 from salv.corpus.picture import safe_stem
 from salv.workflows.mining.collection import Place, Record
 
-_MOST_STREAMS, _MOST_RECORDINGS = 16, 100_000
+_MOST_STREAMS, _MOST_RECORDINGS = 16, 20_000
 _VIDEO_SUFFIX = re.compile(
     r"\.(h?26[45]|3gp|asf|avi|dav|flv|hevc|m2ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mts|mxf|ogv|ts|vob|webm|wmv)",
     re.IGNORECASE,

@@ -1,5 +1,6 @@
 """The frames that were kept in one output folder, and how far each source has been mined."""
 
+import shutil
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,11 +14,11 @@ from pydantic import BaseModel, ValidationError
 from salv.core.boxes import Floats, iou
 from salv.core.errors import SalvError
 from salv.core.files import WORKSPACE, write_atomically
-from salv.workflows.mining.finds import Find
+from salv.workflows.mining.finds import SAME_SCENE, Find
 
 IMAGES = "images"
 MOST_FINDS = 20_000
-_SAME_SCENE, _SAME_VIEW = 0.5, 0.15
+_SAME_VIEW = 0.15
 _SAME_PLACE_IOU, _SAME_LOOK = 0.5, 0.5
 
 
@@ -83,6 +84,7 @@ class Collection:
         self.left_out: Counter[str] = Counter()
         self._positions = {find.name: find.position for find in self.record.finds}
         self._unwanted: set[str] = set()
+        self._waiting = out / WORKSPACE / "unsettled"
 
     @property
     def unsettled(self) -> list[Find]:
@@ -114,7 +116,7 @@ class Collection:
             self.left_out["over the budget"] += 0 if find.held_back else len(losers)
             gone = {own.name for own in losers}
             if find.name not in gone:
-                write_atomically(self.path(find.name), develop(find), durable=False)
+                write_atomically(self._waiting / find.name, develop(find), durable=False)
                 self.record.finds.append(find)
                 self._positions[find.name] = find.position
                 self._unwanted.discard(find.name)
@@ -124,19 +126,23 @@ class Collection:
                 self._unwanted |= gone
 
     def settle(self) -> list[Find]:
-        """Return the frames that are new, and are now kept for good."""
+        """Return the frames that are new, and now kept for good. Only those are in the images folder."""
         with self.lock:
             new = self.unsettled
             for find in new:
+                if (image := self._waiting / find.name).exists():
+                    self.path(find.name).parent.mkdir(exist_ok=True)
+                    image.replace(self.path(find.name))
                 find.settled = True
             self.save()
+            shutil.rmtree(self._waiting, ignore_errors=True)
             return new
 
     def save(self) -> None:
         with self.lock:
             write_atomically(record_file(self.out), self.record.model_dump_json().encode())
             while self._unwanted:
-                self.path(self._unwanted.pop()).unlink(missing_ok=True)
+                (self._waiting / self._unwanted.pop()).unlink(missing_ok=True)
 
     def _is_repeat(self, find: Find) -> bool:
         """With a fixed camera all frames are alike, so what counts is whether each missed thing has been shown."""
@@ -145,7 +151,7 @@ class Collection:
         apart = np.linalg.norm(scenes - find.scene, axis=1)
         if not find.subjects:
             return bool((apart < _SAME_VIEW).any())
-        shown = [subject for place in np.flatnonzero(apart < _SAME_SCENE) for subject in others[place].subjects]
+        shown = [subject for place in np.flatnonzero(apart < SAME_SCENE) for subject in others[place].subjects]
         if not shown:
             return False
         looks = np.array([own.look for own in find.subjects])[:, None] - np.array([own.look for own in shown])

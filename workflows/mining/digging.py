@@ -62,6 +62,7 @@ class Digging:
         self._stop = stop
         self._progress = progress
         self._watch: Watch | None = None
+        self._saved_at = time.monotonic()
         self.tally = Tally()
 
     def recording(self, path: Path, place: Place) -> None:
@@ -135,7 +136,6 @@ class Digging:
         self, samples: Iterable[Sample], watch: Watch, place: Place, began: datetime | None
     ) -> Iterator[Sample]:
         """Between samples, draw the held-back frames, and now and then save."""
-        saved_at = time.monotonic()
         for sample in samples:
             yield sample
             for own in watch.eventful():
@@ -143,9 +143,9 @@ class Digging:
                 if self._collection.has_room_for(luck, self._plan.budget):
                     seen = watch.eye.see(own).from_score(watch.eye.threshold)
                     self._keep(Offer(own, seen, _HELD_BACK, luck, held_back=True), watch, place, began)
-            if time.monotonic() - saved_at > SAVE_EVERY_S:
+            if time.monotonic() - self._saved_at > SAVE_EVERY_S:
                 self._collection.save()
-                saved_at = time.monotonic()
+                self._saved_at = time.monotonic()
 
     def _keep(self, offer: Offer, watch: Watch, place: Place, began: datetime | None) -> None:
         sample = offer.sample

@@ -1,7 +1,7 @@
 """What people made of the things that were shown to them, so that a bird that nobody boxed is not shown again."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,10 @@ _CLEARLY = 0.5
 
 @dataclass(frozen=True)
 class Dismissals:
-    dismissed: Sequence[list[float]] = field(default_factory=list)
-    wanted: Sequence[list[float]] = field(default_factory=list)
+    """Each has a row for each look."""
+
+    dismissed: Floats
+    wanted: Floats
 
     @classmethod
     def of(cls, finds: Iterable[Find], checks: Mapping[str, Check]) -> "Dismissals":
@@ -35,7 +37,7 @@ class Dismissals:
                     (wanted if boxed else dismissed).extend([] if unknown and not boxed else [subject.look])
             elif find.dismissed:
                 dismissed += [subject.look for subject in find.subjects]
-        return cls(dismissed, wanted)
+        return cls(np.array(dismissed), np.array(wanted))
 
     def cover(self, subjects: Sequence[Subject]) -> NDArray[np.bool_]:
         """Tell for each whether it looks like something dismissed, and clearly more so than like anything boxed."""
@@ -43,7 +45,7 @@ class Dismissals:
         return np.asarray(_nearest(looks, self.dismissed) < np.minimum(1, _nearest(looks, self.wanted) - _CLEARLY))
 
 
-def _nearest(looks: Floats, others: Sequence[list[float]]) -> Floats:
+def _nearest(looks: Floats, others: Floats) -> Floats:
     if not (len(others) and len(looks)):
         return np.full(len(looks), np.inf)
-    return np.asarray(np.linalg.norm(looks[:, None] - np.array(others), axis=2).min(1))
+    return np.asarray(np.linalg.norm(looks[:, None] - others, axis=2).min(1))

@@ -15,6 +15,8 @@ from salv.core.images import thumbnail
 from salv.core.samples import Sample
 from salv.selectors.motion import Mask, window_of
 
+# Scenes less far apart than this are one.
+SAME_SCENE = 0.5
 _DECIMALS = 3
 _SCENE_SIZE = 8, 6
 # A flat picture's noise must not be scaled up into a scene. In grey levels.

@@ -1,5 +1,6 @@
 """Mining a fixed camera: one frame for each thing that travels through its view and that the detector misses."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +28,7 @@ from salv.selectors.motion import (
 from salv.selectors.movers import Mover, Movers, unexplained
 from salv.workflows.mining.dismissals import Dismissals
 from salv.workflows.mining.eye import Eye
-from salv.workflows.mining.finds import Offer, Subject
+from salv.workflows.mining.finds import SAME_SCENE, Offer, Subject, scene_of
 
 # Whatever is missed for two seconds is then seen four times. Every other moment is passed over, unless something is
 # being followed.
@@ -81,6 +82,7 @@ class FixedMiner:
         self._eye = eye
         self._dismissals = dismissals
         self._stirring, self._moments = np.zeros(_GRID, np.float32), 0
+        self._scene: list[float] | None = None
         self._shown: WeakSet[Mover] = WeakSet()
         self._looks_dismissed: WeakKeyDictionary[Mover, deque[bool]] = WeakKeyDictionary()
         self._masses_shown: deque[Floats] = deque(maxlen=_MASSES_REMEMBERED)
@@ -97,6 +99,8 @@ class FixedMiner:
     def _follow(self, looks: Iterable[_Look]) -> Iterator[_Moment]:
         movers = Movers()
         for look, around in with_neighbours(looks, lambda own: own.sample.seconds, max(REFERENCES_S)):
+            if look is around[0]:
+                self._recognise(scene_of(look.pixels))
             shape = _shape(look.sample)
             undecided = (mover.boxes[-1] / shape for mover in movers.live if not mover.has_travelled)
             if look.is_key or not all(map(self._is_ever_restless, undecided)):
@@ -110,8 +114,9 @@ class FixedMiner:
         if not len(regions):
             movers.follow(sample.seconds, regions, np.zeros(0))
             return _Moment(sample)
-        coarse = without(moving_pixels(look.coarse, [own.coarse for own in references]), zones)
-        seen, hints, masses = None, np.zeros(len(regions)), masses_among(regions, coarse)
+        coarse = without(moving_pixels(look.coarse, [own.coarse for own in references], len(REFERENCES_S)), zones)
+        hints: Floats = np.zeros(len(regions))
+        seen, masses = None, masses_among(regions, coarse)
         has_traveller = any(mover.has_gone_far and mover not in self._shown for mover in movers.live)
         if masses.any() or has_traveller or not all(map(self._is_ever_restless, regions)):
             seen = self._eye.see(sample).from_score(self._eye.threshold)
@@ -126,6 +131,13 @@ class FixedMiner:
 
     def _is_ever_restless(self, region: Floats) -> bool:
         return bool(window_of(self._stirring, _near(region)).mean() > _RESTLESS_EVER)
+
+    def _recognise(self, scene: list[float]) -> None:
+        """A folder may hold the recordings of several cameras."""
+        if self._scene and math.dist(self._scene, scene) > SAME_SCENE:
+            self._stirring, self._moments = np.zeros(_GRID, np.float32), 0
+            self._masses_shown.clear()
+        self._scene = scene
 
     def _learn(self, moment: _Moment) -> None:
         self._moments += 1

@@ -54,13 +54,16 @@ class Models:
         name = digest(base.weights.fingerprint, [repr(label) for label in lessons.labels], regime, learnt)
         folder = self._folder / digest(role) / name
         if not folder.exists():
-            shutil.rmtree(folder.parent, ignore_errors=True)
+            state = folder.with_suffix(".state")
+            if not state.exists():
+                shutil.rmtree(folder.parent, ignore_errors=True)
             with building(folder) as draft:
                 shown = {label for own in examples.values() for label in own.check.boxes.labels.tolist()}
                 if lessons.with_classifier and len(shown) > 1 and (backbone := base.backbone(progress)):
                     run_job(ClassifierJob(draft, backbone, examples, self._folder / "descriptors.sqlite"), progress)
-                job = Job(draft, base.weights, None, lessons.labels, list(examples.values()), False, *regime)
+                job = Job(draft, base.weights, None, lessons.labels, list(examples.values()), False, *regime, state)
                 run_job(job, progress)
+            state.unlink(missing_ok=True)
         return Model(folder)
 
     def base(self) -> Model:
