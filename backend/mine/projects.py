@@ -21,7 +21,7 @@ from salv.backend.label_studio.writes import FRAMES_AN_UPLOAD, upload
 from salv.backend.mine.desk import Answers, exclude
 from salv.backend.orders import train_now
 from salv.backend.project_host import ProjectHost
-from salv.backend.store.tables import Task
+from salv.backend.store.tables import Proposal, Task
 from salv.backend.targets import Target
 from salv.core.boxes import Boxes
 from salv.core.errors import SalvError
@@ -156,7 +156,9 @@ class _LabelStudioDesk(_ProjectDesk):
         there = [(find, task) for find in finds if (task := tasks.get(Frame(find.media or "")))]
         # A connected project's queue brings its own, from whichever model serves by then.
         if not self.host.project.connection:
-            open_ones = [(find, task) for find, task in there if task.state == "open"]
+            with self.context.store.begin() as session:
+                done = set(session.scalars(select(Proposal.task_id).filter_by(project_id=self.host.project.id)))
+            open_ones = [(find, task) for find, task in there if task.state == "open" and task.remote_id not in done]
             self.host.send([(task, Sighting(self.pre_labels(find), *find.size)) for find, task in open_ones], False)
         return [find for find, _ in there]
 

@@ -26,13 +26,14 @@ def test_frames_arrive_once_with_their_reasons_and_the_project_learns_from_them(
     large, small = sorted(project.tasks(), key=lambda task: task["data"]["frame"])
     assert large["data"]["video"] == "ñ 1.mp4" and "missed" in large["data"]["why"]
     in_view = scenes.only(frame_at(0, things)[1], "car")[:1]
-    assert scenes.agree(boxes_of(project.predictions(large["id"])[0]["result"]), in_view)
+    [prediction] = project.predictions(large["id"])
+    assert scenes.agree(boxes_of(prediction["result"]), in_view)
 
     project.connect()
-    assert scenes.agree(project.live_boxes(small["id"]), in_view), "the service honours the zone"
     truth = frame_at(large["data"]["frame"] / RATE, things)[1]
     project.submit(large["id"], truth[np.array([True, True, False])])
     project.admin("POST", f"/api/tasks/{small['id']}/annotations/", {"result": [], "was_cancelled": True})
     later = film(tmp_path / "2.mp4", 8, crossing("drone", 1, 200, (24, 24)), parked)
     output = project.salv("mine", later, "--out", out)
     assert "is current. Checked frames: 1" in output and "New frames: 0" in output
+    assert scenes.agree(scenes.only(project.live_boxes(small["id"]), "car"), in_view), "the service honours the zone"

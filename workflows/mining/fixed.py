@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from salv.core.boxes import Floats, corners, intersections, iou
+from salv.core.boxes import Floats, corners, intersections, iou, sides
 from salv.core.frames import Pixels, Sighting
 from salv.core.images import resize
 from salv.core.samples import Beat, Sample, with_neighbours
@@ -42,7 +42,7 @@ _MEMORY_MOMENTS = 600
 _GRID, _NEAR = (45, 80), 0.02
 _DISMISSED_SHARE = 1 / 3
 _BORDER = 0.005
-_MASSES_REMEMBERED, _SAME_MASS_IOU = 100, 0.4
+_MASSES_REMEMBERED, _SAME_MASS_IOU, _REGROWN = 100, 0.4, 1.5
 
 
 @dataclass(eq=False)
@@ -83,7 +83,7 @@ class FixedMiner:
         self._dismissals = dismissals
         self._stirring, self._moments = np.zeros(_GRID, np.float32), 0
         self._scene: list[float] | None = None
-        self._shown: WeakSet[Mover] = WeakSet()
+        self._shown: WeakKeyDictionary[Mover, Floats] = WeakKeyDictionary()
         self._looks_dismissed: WeakKeyDictionary[Mover, deque[bool]] = WeakKeyDictionary()
         self._masses_shown: deque[Floats] = deque(maxlen=_MASSES_REMEMBERED)
         self.busy: deque[Sample] = deque(maxlen=1)
@@ -156,7 +156,7 @@ class FixedMiner:
         worth = sum(due.values())
         if all(any(mover in theirs and sum(theirs.values()) > worth for _, theirs in later) for mover in due):
             return None
-        self._shown |= due.keys()
+        self._shown.update(own for own in zip(moment.movers, moment.regions, strict=True) if own[0] in due)
         self._masses_shown.extend(moment.regions[np.array(moment.masses, bool)])
         subjects = [subject for mover, subject in zip(moment.movers, moment.subjects, strict=True) if mover in due]
         things = "Something moves" if len(due) == 1 else f"{len(due)} things move"
@@ -180,6 +180,8 @@ class FixedMiner:
 
     def _is_new_mass(self, mover: Mover, region: Floats) -> bool:
         """A crowd is one region that goes nowhere. So is a screen, but that keeps its outline."""
+        if mover in self._shown and abs(np.log(sides(region) / sides(self._shown[mover]))).max() < np.log(_REGROWN):
+            return False
         return len(mover.boxes) > 1 and not (iou(region[None], corners(self._masses_shown)) > _SAME_MASS_IOU).any()
 
     def _is_new_traveller(self, mover: Mover, region: Floats, around: Sequence[_Moment]) -> bool:
