@@ -1,5 +1,6 @@
 """The `salv` command."""
 
+import re
 import sys
 
 # Importing them registers their commands.
@@ -7,10 +8,13 @@ from salv.backend.commands import files, mining, projects  # noqa: F401
 from salv.backend.commands.options import app, say
 from salv.core.errors import SalvError
 
+# An address that was given in the wrong place must not show its password.
+_PASSWORD = re.compile(r"(:/+[^\s/:]*):[^\s/]*@")
+
 
 def main() -> None:
     try:
         app()
     except (SalvError, OSError) as error:
-        say([f"Error: {error}"], error=True)
+        say([_PASSWORD.sub(r"\1:…@", f"Error: {error}")], error=True)
         sys.exit(1)

@@ -9,7 +9,7 @@ from salv.backend.slips import write_slips
 from salv.backend.store.database import Store
 from salv.backend.targets import find_target
 from salv.core.errors import SalvError
-from salv.core.files import WORKSPACE, working_in
+from salv.core.files import WORKSPACE, working_in, write_atomically
 from salv.workflows.mining.collection import Collection, record_file
 from salv.workflows.slips import Slips
 
@@ -42,4 +42,7 @@ def _dismiss_finds(names: Sequence[str], out: Path) -> list[str]:
         for stem in stems:
             finds[stem].dismissed = True
         collection.save()
+        if (queue := out / "next.txt").exists():
+            left = (name for name in queue.read_text("utf-8").split() if name.removesuffix(".jpg") not in stems)
+            write_atomically(queue, "".join(f"{name}\n" for name in left).encode())
     return ["Dismissed. The next runs pass over what looks like the things that moved there."]

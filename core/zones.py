@@ -12,6 +12,10 @@ from salv.core.errors import SalvError
 _MOST_ZONES = 100
 
 
+class MisfitError(SalvError):
+    """A zone is well written, and does not fit a picture of this size."""
+
+
 def parse_zones(texts: Sequence[str], size: tuple[int, int] | None = None, option: str = "--ignore") -> Floats:
     """Take "left,top,right,bottom" in pixels or per cent, and return shares. With no `size`, only check the form."""
     if len(texts) > _MOST_ZONES:
@@ -33,5 +37,8 @@ def _parse(text: str, size: tuple[int, int] | None, option: str) -> Floats:
     if (zone[2:] <= zone[:2]).any():
         raise SalvError(f"{option} {text} ends before it starts. Give left,top,right,bottom, not a width and height.")
     if areas(zone.clip(0, 1)) * size[0] * size[1] <= 1:
-        raise SalvError(f"{option} {text} covers nothing of a {size[0]}x{size[1]} picture. Give pixels, or add %.")
+        raise MisfitError(
+            f"{option} {text} covers nothing of a {size[0]}x{size[1]} picture. Give its pixels, or add % for per "
+            f"cent, or give `{option} none`."
+        )
     return zone.clip(0, 1)

@@ -74,7 +74,7 @@ def test_a_repeated_recording_adds_nothing(mine, gate, tmp_path):
     (folder := tmp_path / "days").mkdir()
     for name in ("1.MP4", "2.mp4"):
         (folder / name).write_bytes(gate.read_bytes())
-    assert "2 near-duplicates" in mine(folder)
+    assert "near-duplicates, 2" in mine(folder)
     assert [image["file_name"][:2] for image in mined(mine.out)] == ["1-", "1-"]
 
 
@@ -83,11 +83,13 @@ def test_a_zone_is_left_out_of_mining_and_pre_labels_and_is_remembered(mine, gat
     assert [9 < own < 14 for own in seconds_of(mine.out)] == [True]
     assert not json.loads((mine.out / "annotations.json").read_text())["annotations"]
     assert "New frames: 0" in mine(film(tmp_path / "next.mp4", 8, crossing("drone", 1, 60)))
+    assert "gate <b>.mp4, since --ignore" in mine(gate, "--again", "--ignore", "400,0,500,9", succeeds=False)
 
 
 def test_what_was_dismissed_is_not_kept_again(mine, gate, tmp_path, local_settings):
     mine(gate)
     run_salv(local_settings, "dismiss", mined(mine.out)[1]["file_name"], "--out", mine.out)
+    assert (mine.out / "next.txt").read_text().split() == [mined(mine.out)[0]["file_name"]]
     mine(film(tmp_path / "next.mp4", 16, crossing("drone", 1, 100, (30, 30)), crossing("drone", 9, 60, (70, 60))))
     assert [9 < image["frame_id"] / RATE < 14 for image in mined(mine.out) if image["video_id"] == "next.mp4"] == [True]
 
@@ -102,7 +104,7 @@ def test_damaged_recordings_are_reported_and_the_rest_is_mined(mine, gate, tmp_p
     output = mine(folder)
     assert re.search("Passed over: .*a cut", output) and re.search("Passed over: .*b empty", output)
     assert "c smudged.mp4 is damaged" in output and len(mined(mine.out)) == 2
-    assert "No recording could be read" in mine(folder / "a cut.mp4", succeeds=False)
+    assert "No recording could be mined" in mine(folder / "a cut.mp4", succeeds=False)
 
 
 def test_a_killed_run_goes_on_where_it_was(mine, tmp_path, local_settings):

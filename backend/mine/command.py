@@ -202,7 +202,7 @@ class _Run:
         if had:
             digging.tally.notes.append(f"Recordings that were mined before: {had}. To mine them again, add --again.")
         if feeds.recordings and not (had or digging.tally.seconds or self._stop.is_set()):
-            raise SalvError("\n".join(["No recording could be read.", *digging.tally.notes]))
+            raise SalvError("\n".join(["No recording could be mined.", *digging.tally.notes]))
         return [digging.tally] if feeds.recordings else []
 
     def _streams(self, feeds: Feeds, plan: Plan, deadline: float, is_first: bool) -> list[Tally]:

@@ -62,6 +62,8 @@ def place_of_recording(record: Record, name: str, path: Path, is_alone: bool) ->
     """One that has grown since it was mined goes on from near its former end."""
     with path.open("rb") as file:
         key = digest(path.name, file.read(_START_BYTES))
+    if key not in record.places and any(own.name == name for own in record.places.values()):
+        name = f"{path.absolute().parent.name}/{name}"
     name = name.encode(errors="replace").decode()
     stem = "" if is_alone and not record.places else safe_stem(name.rpartition(".")[0] or name) or "video"
     place, size = _place(record, key, name, stem), path.stat().st_size

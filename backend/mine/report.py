@@ -22,7 +22,8 @@ def describe_standing(answers: Answers, score: Score | None, target: float | Non
         lines.append(f"The target of {target:g} is reached, so nothing more is mined.")
     elif target and not (score and is_telling(score)):
         lines.append(
-            f"To judge the target of {target:g}, check {LEAST_FRAMES} held-back frames with {LEAST_BOXES} boxes."
+            f"To judge the target of {target:g}, SALV needs {LEAST_FRAMES} checked held-back frames with {LEAST_BOXES} boxes. "
+            "Each run adds some."
         )
     return lines
 
@@ -40,7 +41,7 @@ def describe_haul(
     held = sum(find.held_back for find in new)
     lines.append(f"New frames: {len(new)}{f', {held} of them held back for testing' if held else ''}.")
     if left_out := +collection.left_out:
-        lines[-1] += f" Left out: {', '.join(f'{count} {why}' for why, count in left_out.items())}."
+        lines[-1] += f" Left out: {'; '.join(f'{why}, {count}' for why, count in left_out.items())}."
         collection.left_out.clear()
     return [
         *lines,

@@ -19,6 +19,7 @@ from salv.core.progress import Progress
 from salv.core.recording import Recording
 from salv.core.samples import Sample
 from salv.core.streams import read_ahead
+from salv.core.zones import MisfitError
 from salv.selectors.motion import WORKING_SIDE
 from salv.workflows.mining.collection import Budget, Collection, Place
 from salv.workflows.mining.dismissals import Dismissals
@@ -91,7 +92,11 @@ class Digging:
             except SalvError as error:
                 self.tally.notes.append(f"Mined up to frame {last + 1} only: {error}")
 
-        self._dig(samples(), place, None)
+        try:
+            self._dig(samples(), place, None)
+        except MisfitError as error:
+            self.tally.notes.append(f"Passed over: {path}, since {error}")
+            return
         place.is_done = not self._stop.is_set()
         if place.is_done:
             self._progress("Frames", recording.likely_length, recording.likely_length)
@@ -131,6 +136,7 @@ class Digging:
                 self._watch = Watch(plan.method, plan.proposer, plan.dismissals, size)
             for offer in self._watch.mine(self._attended(alike, self._watch, place, began), self.tally.seconds):
                 self._keep(offer, self._watch, place, began)
+            self._hold_back(self._watch, place, began)
 
     def _attended(
         self, samples: Iterable[Sample], watch: Watch, place: Place, began: datetime | None
@@ -138,14 +144,17 @@ class Digging:
         """Between samples, draw the held-back frames, and now and then save."""
         for sample in samples:
             yield sample
-            for own in watch.eventful():
-                luck = int(digest(place.name, own.number)[:8], 16) / 16**8
-                if self._collection.has_room_for(luck, self._plan.budget):
-                    seen = watch.eye.see(own).from_score(watch.eye.threshold)
-                    self._keep(Offer(own, seen, _HELD_BACK, luck, held_back=True), watch, place, began)
+            self._hold_back(watch, place, began)
             if time.monotonic() - self._saved_at > SAVE_EVERY_S:
                 self._collection.save()
                 self._saved_at = time.monotonic()
+
+    def _hold_back(self, watch: Watch, place: Place, began: datetime | None) -> None:
+        for sample in watch.eventful():
+            luck = int(digest(place.name, sample.number)[:8], 16) / 16**8
+            if self._collection.has_room_for(luck, self._plan.budget):
+                seen = watch.eye.see(sample).from_score(watch.eye.threshold)
+                self._keep(Offer(sample, seen, _HELD_BACK, luck, held_back=True), watch, place, began)
 
     def _keep(self, offer: Offer, watch: Watch, place: Place, began: datetime | None) -> None:
         sample = offer.sample

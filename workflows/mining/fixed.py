@@ -86,7 +86,7 @@ class FixedMiner:
         self._shown: WeakKeyDictionary[Mover, Floats] = WeakKeyDictionary()
         self._looks_dismissed: WeakKeyDictionary[Mover, deque[bool]] = WeakKeyDictionary()
         self._masses_shown: deque[Floats] = deque(maxlen=_MASSES_REMEMBERED)
-        self.busy: deque[Sample] = deque(maxlen=1)
+        self.busy: list[Sample] = []
 
     def mine(self, samples: Iterable[Sample]) -> Iterator[Offer]:
         beat, key_beat = Beat(EVERY_S), Beat(2 * EVERY_S)

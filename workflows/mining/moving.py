@@ -1,6 +1,5 @@
 """Mining a moving camera, after EdgeLabel (To, Bui and Le, 2021): a few sharp frames of each new scene."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -54,7 +53,7 @@ class MovingMiner:
         self._eye = eye
         self._rules = rules
         self._area = area[0] if len(area) else np.array([0, 0, 1, 1])
-        self.busy: deque[Sample] = deque(maxlen=1)
+        self.busy: list[Sample] = []
 
     def mine(self, samples: Iterable[Sample]) -> Iterator[Offer]:
         looks = with_neighbours(map(self._look, samples), lambda own: own.sample.seconds, _AROUND_S)
@@ -114,7 +113,7 @@ class MovingMiner:
         is_known = iou(shapes.xyxyn, corners(seen.boxes.xyxyn)).max(1, initial=0) >= _SAME_THING_IOU
         shapes = shapes[~is_known & ~mostly_inside(shapes.xyxyn, self._eye.zones)]
         doubts = int((seen.boxes.scores < self._eye.threshold).sum())
-        reasons = ["Another view of a new scene" if place else "A new scene"]
+        reasons = ["A new view" if place else "A new scene"]
         reasons += [f"low-score boxes: {doubts}"] if doubts else []
         reasons += [f"shapes: {', '.join(sorted(set(shapes.labels.tolist())))}"] if len(shapes) else []
         worth = (1 + doubts + (len(seen.boxes) - doubts + min(len(shapes), 2)) / 4) ** 0.25

@@ -1,6 +1,5 @@
 """Key frames of a fixed camera as they were published: by dense optical flow, and with nothing filtered out."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
@@ -24,7 +23,7 @@ def missed(regions: Floats, detections: Floats) -> Floats:
 class FlowMiner:
     def __init__(self, eye: Eye) -> None:
         self._eye = eye
-        self.busy: deque[Sample] = deque(maxlen=1)
+        self.busy: list[Sample] = []
 
     def mine(self, samples: Iterable[Sample]) -> Iterator[Offer]:
         beat = Beat(EVERY_S)

@@ -73,8 +73,8 @@ class Watch:
             yield from self._miners[kind].mine(_timed(own, seconds))
 
     def eventful(self) -> list[Sample]:
-        """Take the latest samples in which something happened, if there are new ones."""
-        return [miner.busy.pop() for miner in self._miners.values() if miner.busy]
+        """Take the samples in which something happened, since the last call."""
+        return [miner.busy.pop() for miner in self._miners.values() for _ in range(len(miner.busy))]
 
 
 def _timed(kinds: Iterable[tuple[str, Sample]], seconds: dict[str, float]) -> Iterator[Sample]:
