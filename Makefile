@@ -9,6 +9,9 @@ FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
 # The demo reads these from its environment, so that no shell interprets them.
 export VIDEO LABELS
 
+# Packages are compiled when they are first imported. If that were not kept, each process would spend seconds on it.
+unexport PYTHONDONTWRITEBYTECODE
+
 # The two environments install side by side.
 MAKEFLAGS += --jobs=2
 

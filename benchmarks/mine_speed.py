@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--weights", type=Path, default=SHARED / "models/yolo11n-standin.pt")
     parser.add_argument("--work", type=Path, default=Path("build/mine"), help="keeps the videos")
     parser.add_argument("--quiet", type=float, default=40, help="seconds of each of the three quiet stretches")
-    parser.add_argument("--minutes", type=float, default=2, help="of each recording, or of watching")
+    parser.add_argument("--minutes", type=float, default=4, help="of each recording, or of watching")
     options = parser.parse_args()
     if not all(path.exists() for path in (options.clip, options.moving, options.weights)):
         sys.exit(f"Skipped: this needs {options.clip}, {options.moving} and {options.weights}.")
@@ -114,10 +114,11 @@ def main() -> None:
         else:
             print("| Footage | Decoding alone | `salv mine` | Times decoding | The paper's | Times as fast |")
             print("|---" * 6 + "|")
+            # The paper does the same work whatever the footage shows.
             for name in videos:
                 stock: Command = [sys.executable, "-m", "benchmarks.stock_mining", video := long(name)]
                 decoding, ours = timed([*stock, "decode"])[0], timed(mine(video))[0]
-                paper = 0 if name == "moving camera" else timed([*stock, options.weights])[0]
+                paper = timed([*stock, options.weights])[0] if name == "mostly quiet" else 0
                 beside = f"{paper:.1f} s | {paper / ours:.1f}" if paper else " | "
                 print(f"| {name} | {decoding:.1f} s | {ours:.1f} s | {ours / decoding:.2f} | {beside} |", flush=True)
 

@@ -66,10 +66,9 @@ def _changed(view: View, other: View) -> Mask | None:
     # The quietest quarter is noise, even in a crowd.
     least = max(_LEAST_CHANGE, 2 * _NOISE_FACTOR * float(np.quantile(abs(ours - theirs - light), 0.25)))
     above, below = cv2.subtract(view.levels, other.high), cv2.subtract(other.low, view.levels)
-    if abs(light).max() > _LEAST_CHANGE / 4:
-        size = view.levels.shape[1::-1]
-        brighter, darker = (cv2.resize(own.clip(0).astype(np.uint8), size) for own in (light, -light))
-        above, below = cv2.subtract(above, brighter), cv2.subtract(below, darker)
+    for change, allowed in ((above, light), (below, -light)):
+        if allowed.max() > _LEAST_CHANGE / 4:
+            cv2.subtract(change, cv2.resize(allowed.clip(0).astype(np.uint8), change.shape[1::-1]), change)
     alike = cv2.inRange(cv2.max(above, below), np.zeros(3), np.full(3, least, float))
     return (alike == 0).view(np.uint8) if cv2.countNonZero(alike) > (1 - _MOST_CHANGED) * alike.size else None
 

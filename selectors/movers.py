@@ -12,7 +12,8 @@ from salv.selectors.motion import Mask, regions_in, window_of, without
 _MARGIN = 0.15
 # What touches a detection and is much lower than it is its shadow or its luggage.
 _NEIGHBOUR_HEIGHT = 0.6
-_HINT_SCORE, _HINT_MOVING_SHARE, _HINT_MOST_IOU = 0.1, 0.15, 0.3
+# A weak detection hints at a miss if this share of it moves, and it is no double of a sure one.
+_HINT_MOVING_SHARE, _HINT_MOST_IOU = 0.15, 0.5
 _LONGEST_GAP_S = 1.6
 # Before its speed is known, a thing may cross this share of the picture in a second.
 _FIRST_REACH = 0.3
@@ -23,15 +24,19 @@ LEAST_STEPS = 4
 _LEAST_TRAVEL, _LEAST_ROAMING = 0.02, 0.1
 
 
+def widened(boxes: Floats, share: float) -> Floats:
+    """Grow each box sideways by a share of its width, and half as much up and down."""
+    return boxes + share * np.tile(sides(boxes), 2) * (-1, -0.5, 1, 0.5)
+
+
 def unexplained(mask: Mask, sure: Boxes, weak: Boxes) -> tuple[Floats, Floats]:
     """Return the moving regions that no sure detection covers, and for each the score of a weak one, or else 0."""
-    covered = sure.xyxyn + _MARGIN * np.tile(sides(sure.xyxyn), 2) * (-1, -0.5, 1, 0.5)
-    weak = weak[(weak.scores >= _HINT_SCORE) & (iou(weak.xyxyn, sure.xyxyn).max(1, initial=0) < _HINT_MOST_IOU)]
-    outside = without(mask, sure.xyxyn)
-    moves = [(own := window_of(outside, box)).sum() > _HINT_MOVING_SHARE * own.size for box in weak.xyxyn]
+    covered = widened(sure.xyxyn, _MARGIN)
+    weak = weak[iou(weak.xyxyn, sure.xyxyn).max(1, initial=0) < _HINT_MOST_IOU]
+    moves = [(own := window_of(mask, box)).sum() > _HINT_MOVING_SHARE * own.size for box in weak.xyxyn]
     hints = weak[np.array(moves, bool)]
     regions = regions_in(without(mask, np.vstack([covered, hints.xyxyn])))
-    touches = intersections(regions + _MARGIN * np.tile(sides(regions), 2) * (-1, -1, 1, 1), covered) > 0
+    touches = intersections(widened(regions, _MARGIN), covered) > 0
     is_lower = sides(regions)[:, 1:] < _NEIGHBOUR_HEIGHT * sides(sure.xyxyn)[:, 1]
     regions = regions[~(touches & is_lower).any(1) & ~mostly_inside(regions, hints.xyxyn)]
     return np.vstack([hints.xyxyn, regions]), np.append(hints.scores, np.zeros(len(regions)))
@@ -47,10 +52,16 @@ class Mover:
     has_travelled: bool = False
     has_gone_far: bool = False
 
+    @property
+    def is_recognised(self) -> bool:
+        """The detector has had a weak notion of it more than once."""
+        return self.hinted > 1
+
     def step(self, seconds: float, box: Floats, is_hinted: bool) -> None:
         self.seconds.append(seconds)
         self.boxes.append(box)
         self.hinted += is_hinted
+        self.has_travelled = self.is_recognised
         if len(self.boxes) < LEAST_STEPS:
             return
         boxes = np.array(self.boxes)
@@ -65,7 +76,7 @@ class Mover:
             len(boxes) >= 2 * LEAST_STEPS and straightness > 0.85 and net > max(4 * size.max(), _LEAST_ROAMING)
         )
         roams = float(np.ptp(places, axis=0).max()) > max(3 * size.max(), _LEAST_ROAMING)
-        self.has_travelled = bool(goes_on or roams or self.has_gone_far or self.hinted >= LEAST_STEPS - 1)
+        self.has_travelled = bool(goes_on or roams or self.has_gone_far or self.is_recognised)
 
     def distances(self, seconds: float, boxes: Floats) -> Floats:
         """Return how far each box is from where this is expected; above 1 it is something else."""

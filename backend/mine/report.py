@@ -21,10 +21,8 @@ def describe_standing(answers: Answers, score: Score | None, target: float | Non
     if is_reached(score, target):
         lines.append(f"The target of {target:g} is reached, so nothing more is mined.")
     elif target and not (score and is_telling(score)):
-        lines.append(
-            f"To judge the target of {target:g}, SALV needs {LEAST_FRAMES} checked held-back frames with {LEAST_BOXES} boxes. "
-            "Each run adds some."
-        )
+        needed = f"{LEAST_FRAMES} checked held-back frames with {LEAST_BOXES} boxes"
+        lines.append(f"To judge the target of {target:g}, SALV needs {needed}. Each run adds some.")
     return lines
 
 

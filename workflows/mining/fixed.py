@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from weakref import WeakKeyDictionary
@@ -16,6 +16,7 @@ from salv.core.images import resize
 from salv.core.samples import Beat, Sample, with_neighbours
 from salv.selectors.motion import (
     COARSE_SIDE,
+    Mask,
     REFERENCES_S,
     WORKING_SIDE,
     View,
@@ -25,13 +26,13 @@ from salv.selectors.motion import (
     window_of,
     without,
 )
-from salv.selectors.movers import Mover, Movers, unexplained
+from salv.selectors.movers import Mover, Movers, unexplained, widened
 from salv.workflows.mining.dismissals import Dismissals
 from salv.workflows.mining.eye import Eye
 from salv.workflows.mining.finds import SAME_SCENE, Offer, Subject, scene_of
 
-# Whatever is missed for two seconds is then seen four times. Every other moment is passed over, unless something is
-# being followed.
+# Whatever is missed for two seconds is then seen four times. The detector looks at every other moment at most; those
+# between only serve to follow what is not yet decided.
 EVERY_S = 0.5
 # A frame is judged once this much that follows it is known.
 HINDSIGHT_S = 6
@@ -42,6 +43,9 @@ _MEMORY_MOMENTS = 600
 _GRID, _NEAR = (45, 80), 0.02
 _DISMISSED_SHARE = 1 / 3
 _BORDER = 0.005
+_ALIKE, _LEAST_ALIKE = 1.2, 2
+# How far a detected thing may get in half a second, as a share of its size.
+_DRIFT = 0.6
 _MASSES_REMEMBERED, _SAME_MASS_IOU, _REGROWN = 100, 0.4, 1.5
 
 
@@ -84,7 +88,7 @@ class FixedMiner:
         self._stirring, self._moments = np.zeros(_GRID, np.float32), 0
         self._scene: list[float] | None = None
         self._shown: WeakKeyDictionary[Mover, Floats] = WeakKeyDictionary()
-        self._looks_dismissed: WeakKeyDictionary[Mover, deque[bool]] = WeakKeyDictionary()
+        self._subjects: WeakKeyDictionary[Mover, deque[Subject]] = WeakKeyDictionary()
         self._masses_shown: deque[Floats] = deque(maxlen=_MASSES_REMEMBERED)
         self.busy: list[Sample] = []
 
@@ -97,14 +101,20 @@ class FixedMiner:
                 yield offer
 
     def _follow(self, looks: Iterable[_Look]) -> Iterator[_Moment]:
-        movers = Movers()
+        movers, detected = Movers(), corners()
         for look, around in with_neighbours(looks, lambda own: own.sample.seconds, max(REFERENCES_S)):
             if look is around[0]:
                 self._recognise(scene_of(look.pixels))
             shape = _shape(look.sample)
             undecided = (mover.boxes[-1] / shape for mover in movers.live if not mover.has_travelled)
-            if look.is_key or not all(map(self._is_ever_restless, undecided)):
-                yield self._examine(look, _references(look, around), movers)
+            if look.is_key:
+                yield (moment := self._examine(look, _references(look, around), movers))
+                detected = moment.sighting.boxes.xyxyn if moment.sighting else corners()
+            elif not all(map(self._is_ever_restless, undecided)):
+                # Between the detector's looks, what it found is taken to be near where it was.
+                mask = moving_pixels(look.view, [own.view for own in _references(look, around)])
+                regions = regions_in(without(mask, np.vstack([self._eye.zones, widened(detected, _DRIFT)])))
+                yield self._moment(look, mask, regions, np.zeros(len(regions)), movers)
 
     def _examine(self, look: _Look, references: Sequence[_Look], movers: Movers) -> _Moment:
         """The detector is spared while things only stir where they always do."""
@@ -123,11 +133,14 @@ class FixedMiner:
             self.busy.append(sample)
             regions, hints = unexplained(mask, seen.boxes, seen.spare)
             masses = masses_among(regions, without(coarse, seen.boxes.xyxyn))
-        own = movers.follow(sample.seconds, regions * _shape(sample), hints)
-        subjects = [Subject.of(look.pixels, mask, region) for region in regions] if seen else []
-        for mover, verdict in zip(own, self._dismissals.cover(subjects), strict=False):
-            self._looks_dismissed.setdefault(mover, deque(maxlen=mover.boxes.maxlen)).append(verdict)
-        return _Moment(sample, seen, own, subjects, regions, masses.tolist())
+        return replace(self._moment(look, mask, regions, hints, movers), sighting=seen, masses=masses.tolist())
+
+    def _moment(self, look: _Look, mask: Mask, regions: Floats, hints: Floats, movers: Movers) -> _Moment:
+        own = movers.follow(look.sample.seconds, regions * _shape(look.sample), hints)
+        subjects = [Subject.of(look.pixels, mask, region) for region in regions]
+        for mover, subject in zip(own, subjects, strict=True):
+            self._subjects.setdefault(mover, deque(maxlen=mover.boxes.maxlen)).append(subject)
+        return _Moment(look.sample, None, own, subjects, regions, [False] * len(own))
 
     def _is_ever_restless(self, region: Floats) -> bool:
         return bool(window_of(self._stirring, _near(region)).mean() > _RESTLESS_EVER)
@@ -168,10 +181,12 @@ class FixedMiner:
         due: dict[Mover, float] = {}
         if moment.sighting is None:
             return due
-        for mover, region, mass in zip(moment.movers, moment.regions, moment.masses, strict=True):
-            if not ((mass and self._is_new_mass(mover, region)) or self._is_new_traveller(mover, region, around)):
+        for mover, subject, region, mass in zip(
+            moment.movers, moment.subjects, moment.regions, moment.masses, strict=True
+        ):
+            if not ((mass and self._is_new_mass(mover, region)) or self._is_new_traveller(mover, subject, around)):
                 continue
-            if np.mean(self._looks_dismissed[mover]) >= _DISMISSED_SHARE:
+            if self._dismissals.cover(self._subjects[mover]).mean() >= _DISMISSED_SHARE:
                 continue
             is_cut = region.min() < _BORDER or region.max() > 1 - _BORDER
             is_at_an_end = moment.sample.seconds in (mover.seconds[0], mover.seconds[-1])
@@ -184,11 +199,17 @@ class FixedMiner:
             return False
         return len(mover.boxes) > 1 and not (iou(region[None], corners(self._masses_shown)) > _SAME_MASS_IOU).any()
 
-    def _is_new_traveller(self, mover: Mover, region: Floats, around: Sequence[_Moment]) -> bool:
+    def _is_new_traveller(self, mover: Mover, subject: Subject, around: Sequence[_Moment]) -> bool:
         if not mover.has_travelled or mover in self._shown:
             return False
+        # Specks that line up by chance don't look alike, nor does a speck look like the thing whose path it ends.
+        apart = [math.dist(subject.look, other.look) for other in self._subjects[mover] if other is not subject]
+        if sum(own < _ALIKE for own in apart) < (1 if mover.is_recognised else _LEAST_ALIKE):
+            return False
+        region = np.array(subject.xyxyn)
         stirred = (intersections(_near(region)[None], _stirring_in(own)).any() for own in around)
-        return mover.has_gone_far or not (self._is_ever_restless(region) or fmean(stirred) > _RESTLESS_LATELY)
+        is_certain = mover.has_gone_far or mover.is_recognised
+        return is_certain or not (self._is_ever_restless(region) or fmean(stirred) > _RESTLESS_LATELY)
 
 
 def _references(look: _Look, around: Sequence[_Look]) -> list[_Look]:
