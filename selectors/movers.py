@@ -61,7 +61,6 @@ class Mover:
         self.seconds.append(seconds)
         self.boxes.append(box)
         self.hinted += is_hinted
-        self.has_travelled = self.is_recognised
         if len(self.boxes) < LEAST_STEPS:
             return
         boxes = np.array(self.boxes)
@@ -76,7 +75,7 @@ class Mover:
             len(boxes) >= 2 * LEAST_STEPS and straightness > 0.85 and net > max(4 * size.max(), _LEAST_ROAMING)
         )
         roams = float(np.ptp(places, axis=0).max()) > max(3 * size.max(), _LEAST_ROAMING)
-        self.has_travelled = bool(goes_on or roams or self.has_gone_far or self.is_recognised)
+        self.has_travelled = bool(goes_on or roams or self.has_gone_far)
 
     def distances(self, seconds: float, boxes: Floats) -> Floats:
         """Return how far each box is from where this is expected; above 1 it is something else."""
@@ -93,10 +92,13 @@ class Mover:
 class Movers:
     def __init__(self) -> None:
         self.live: list[Mover] = []
+        self._last_s = 0.0
 
     def follow(self, seconds: float, boxes: Floats, hints: Floats) -> list[Mover]:
         """Return the mover of each box. Those with a known speed choose first."""
-        self.live = [mover for mover in self.live if seconds - mover.seconds[-1] <= _LONGEST_GAP_S]
+        # In footage with few frames a second, the last moment counts however long ago it was.
+        since, self._last_s = min(seconds - _LONGEST_GAP_S, self._last_s), seconds
+        self.live = [mover for mover in self.live if mover.seconds[-1] >= since]
         pairs = sorted(
             (len(mover.boxes) == 1, distance, row, column)
             for row, mover in enumerate(self.live)

@@ -5,28 +5,27 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import fmean
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from salv.core.boxes import Floats, corners, intersections, iou, sides
+from salv.core.boxes import Floats, corners, iou, sides
 from salv.core.frames import Pixels, Sighting
 from salv.core.images import resize
 from salv.core.samples import Beat, Sample, with_neighbours
 from salv.selectors.motion import (
     COARSE_SIDE,
-    Mask,
     REFERENCES_S,
     WORKING_SIDE,
+    Mask,
     View,
     masses_among,
     moving_pixels,
     regions_in,
-    window_of,
     without,
 )
 from salv.selectors.movers import Mover, Movers, unexplained, widened
+from salv.selectors.restlessness import Restlessness, stirs_lately
 from salv.workflows.mining.dismissals import Dismissals
 from salv.workflows.mining.eye import Eye
 from salv.workflows.mining.finds import SAME_SCENE, Offer, Subject, scene_of
@@ -37,10 +36,6 @@ EVERY_S = 0.5
 # A frame is judged once this much that follows it is known.
 HINDSIGHT_S = 6
 _LEAST_REFERENCE_S = 0.4
-# A place is restless if things have stirred there, and gone nowhere, for this share of the time: lately, or ever.
-_RESTLESS_LATELY, _RESTLESS_EVER = 0.3, 0.1
-_MEMORY_MOMENTS = 600
-_GRID, _NEAR = (45, 80), 0.02
 _DISMISSED_SHARE = 1 / 3
 _BORDER = 0.005
 _ALIKE, _LEAST_ALIKE = 1.2, 2
@@ -85,7 +80,7 @@ class FixedMiner:
     def __init__(self, eye: Eye, dismissals: Dismissals) -> None:
         self._eye = eye
         self._dismissals = dismissals
-        self._stirring, self._moments = np.zeros(_GRID, np.float32), 0
+        self._restless = Restlessness()
         self._scene: list[float] | None = None
         self._shown: WeakKeyDictionary[Mover, Floats] = WeakKeyDictionary()
         self._subjects: WeakKeyDictionary[Mover, deque[Subject]] = WeakKeyDictionary()
@@ -96,7 +91,7 @@ class FixedMiner:
         beat, key_beat = Beat(EVERY_S), Beat(2 * EVERY_S)
         moments = self._follow(_Look(sample, key_beat(sample.seconds)) for sample in samples if beat(sample.seconds))
         for moment, around in with_neighbours(moments, lambda own: own.sample.seconds, HINDSIGHT_S):
-            self._learn(moment)
+            self._restless.learn(_stirring_in(moment))
             if offer := self._judge(moment, around):
                 yield offer
 
@@ -110,7 +105,7 @@ class FixedMiner:
             if look.is_key:
                 yield (moment := self._examine(look, _references(look, around), movers))
                 detected = moment.sighting.boxes.xyxyn if moment.sighting else corners()
-            elif not all(map(self._is_ever_restless, undecided)):
+            elif not all(map(self._restless.covers, undecided)):
                 # Between the detector's looks, what it found is taken to be near where it was.
                 mask = moving_pixels(look.view, [own.view for own in _references(look, around)])
                 regions = regions_in(without(mask, np.vstack([self._eye.zones, widened(detected, _DRIFT)])))
@@ -128,7 +123,7 @@ class FixedMiner:
         hints: Floats = np.zeros(len(regions))
         seen, masses = None, masses_among(regions, coarse)
         has_traveller = any(mover.has_gone_far and mover not in self._shown for mover in movers.live)
-        if masses.any() or has_traveller or not all(map(self._is_ever_restless, regions)):
+        if masses.any() or has_traveller or not all(map(self._restless.covers, regions)):
             seen = self._eye.see(sample).from_score(self._eye.threshold)
             self.busy.append(sample)
             regions, hints = unexplained(mask, seen.boxes, seen.spare)
@@ -142,23 +137,12 @@ class FixedMiner:
             self._subjects.setdefault(mover, deque(maxlen=mover.boxes.maxlen)).append(subject)
         return _Moment(look.sample, None, own, subjects, regions, [False] * len(own))
 
-    def _is_ever_restless(self, region: Floats) -> bool:
-        return bool(window_of(self._stirring, _near(region)).mean() > _RESTLESS_EVER)
-
     def _recognise(self, scene: list[float]) -> None:
         """A folder may hold the recordings of several cameras."""
         if self._scene and math.dist(self._scene, scene) > SAME_SCENE:
-            self._stirring, self._moments = np.zeros(_GRID, np.float32), 0
+            self._restless = Restlessness()
             self._masses_shown.clear()
         self._scene = scene
-
-    def _learn(self, moment: _Moment) -> None:
-        self._moments += 1
-        stirring = np.zeros(_GRID, np.float32)
-        for region in _stirring_in(moment):
-            window_of(stirring, _near(region))[:] = 1
-        # A few seconds are no evidence yet.
-        self._stirring += (stirring - self._stirring) / np.clip(self._moments, _MEMORY_MOMENTS / 10, _MEMORY_MOMENTS)
 
     def _judge(self, moment: _Moment, around: Sequence[_Moment]) -> Offer | None:
         """Keep a moment if it shows some thing that no frame has shown, and no later one does that better."""
@@ -200,16 +184,16 @@ class FixedMiner:
         return len(mover.boxes) > 1 and not (iou(region[None], corners(self._masses_shown)) > _SAME_MASS_IOU).any()
 
     def _is_new_traveller(self, mover: Mover, subject: Subject, around: Sequence[_Moment]) -> bool:
-        if not mover.has_travelled or mover in self._shown:
+        if not (mover.has_travelled or mover.is_recognised) or mover in self._shown:
             return False
         # Specks that line up by chance don't look alike, nor does a speck look like the thing whose path it ends.
         apart = [math.dist(subject.look, other.look) for other in self._subjects[mover] if other is not subject]
         if sum(own < _ALIKE for own in apart) < (1 if mover.is_recognised else _LEAST_ALIKE):
             return False
         region = np.array(subject.xyxyn)
-        stirred = (intersections(_near(region)[None], _stirring_in(own)).any() for own in around)
-        is_certain = mover.has_gone_far or mover.is_recognised
-        return is_certain or not (self._is_ever_restless(region) or fmean(stirred) > _RESTLESS_LATELY)
+        if mover.has_gone_far or self._restless.covers(region):
+            return mover.has_gone_far
+        return mover.is_recognised or not stirs_lately(region, map(_stirring_in, around))
 
 
 def _references(look: _Look, around: Sequence[_Look]) -> list[_Look]:
@@ -225,10 +209,6 @@ def _references(look: _Look, around: Sequence[_Look]) -> list[_Look]:
 def _stirring_in(moment: _Moment) -> Floats:
     stirs = [not (mover.has_travelled or mass) for mover, mass in zip(moment.movers, moment.masses, strict=True)]
     return moment.regions[np.array(stirs, bool)]
-
-
-def _near(region: Floats) -> Floats:
-    return region + _NEAR * np.array([-1, -1, 1, 1])
 
 
 def _shape(sample: Sample) -> Floats:
