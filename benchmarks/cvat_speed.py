@@ -13,8 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-# Imported for its switches, which keep the stock process from sending telemetry too.
-import salv.detectors  # noqa: F401
 from benchmarks.clips import SHARED, LabelledClip
 from benchmarks.cvat_editor import Editor
 from benchmarks.cvat_site import Site, add_task, benchmark_site
@@ -24,6 +22,9 @@ from salv.backend.remote import Json
 from salv.core.images import encode_jpeg
 from salv.core.progress import no_progress
 from salv.core.review import f1_of, review
+
+# Imported for its switches, which keep the stock process from sending telemetry too.
+from salv.runtime import devices  # noqa: F401
 from salv.workflows.threshold import USUAL_DETECTOR_SCORE
 
 

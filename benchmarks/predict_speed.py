@@ -9,10 +9,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-# Imported for its switches, which keep the stock process from sending telemetry too.
-import salv.detectors  # noqa: F401
 from benchmarks.clips import SHARED, find_clips
 from deploy.servers import SALV
+
+# Imported for its switches, which keep the stock process from sending telemetry too.
+from salv.runtime import devices  # noqa: F401
 from salv.workflows.threshold import USUAL_DETECTOR_SCORE
 
 
