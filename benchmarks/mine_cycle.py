@@ -84,7 +84,7 @@ def main() -> None:
             run_mine(footage.video, work / "mined", settings, "--frames", str(options.frames))
             new = [find for find in Collection(work / "mined").record.finds if find.name not in mined]
             mined |= {find.name: footage.truth[find.number] for find in new}
-            even |= _evenly_spaced(footage, len(new), work / "frames")
+            even |= _evenly_spaced(footage, len(new), work / "frames", turn)
             for command, out, checks in (["mine"], "mined", mined), (["annotate", work / "frames"], "even", even):
                 checked = write_checks(work / f"{out}.json", checks, size)
                 words = [SALV, *command, "--out", work / out, "--checked", checked, *settings]
@@ -97,8 +97,10 @@ def main() -> None:
             print(f"| {clip.name} | {turn + 1} | {len(mined)} | {' | '.join(results)} |", flush=True)
 
 
-def _evenly_spaced(footage: Spliced, count: int, folder: Path) -> dict[str, Check]:
-    checks, numbers = {}, [int((place + 0.5) * len(footage.truth) / count) for place in range(count)]
+def _evenly_spaced(footage: Spliced, count: int, folder: Path, seed: int) -> dict[str, Check]:
+    """The first lies at random within its step, since a fixed start can fall in step with the quiet stretches."""
+    start = np.random.default_rng(seed).random()
+    checks, numbers = {}, [int((place + start) * len(footage.truth) / count) for place in range(count)]
     for number, pixels in Video(footage.video).read(numbers):
         name = f"{footage.video.stem}-{number:06d}.jpg"
         (folder / name).write_bytes(encode_jpeg(pixels))

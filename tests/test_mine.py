@@ -5,7 +5,7 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import cv2
 import numpy as np
@@ -14,6 +14,8 @@ import pytest
 from benchmarks.camera import MEDIAMTX, PASSWORD, Camera
 from benchmarks.long_footage import disturbed
 from deploy.servers import SALV
+from salv.backend.mine import command
+from salv.backend.settings import load_settings
 from salv.core import live
 from salv.core.images import encode_jpeg, read_image
 from salv.core.video import Video
@@ -21,6 +23,7 @@ from salv.corpus.dataset import open_dataset
 from salv.selectors.scenes import grey_of, sharpness
 from salv.workflows.exclusions import Exclusions
 from salv.workflows.mining.collection import Collection
+from salv.workflows.mining.watch import Method
 from tests import scenes
 from tests.footage import RATE, crossing, film, frame_at, mined, pan, seconds_of
 from tests.support import environment, eventually, run_salv
@@ -117,8 +120,8 @@ d.SAVE_EVERY_S, keep = 0, d.Digging._keep
 d.Digging._keep = lambda s, offer, *rest: os._exit(9) if offer.sample.seconds > 100 else keep(s, offer, *rest)
 cli.main()
 """
-    command = [SALV.with_name("python"), "-P", "-c", script, "mine", video, "--out", mine.out]
-    assert subprocess.run(command, env=environment(**local_settings), capture_output=True).returncode == 9
+    words = [SALV.with_name("python"), "-P", "-c", script, "mine", video, "--out", mine.out]
+    assert subprocess.run(words, env=environment(**local_settings), capture_output=True).returncode == 9
     assert re.search(r"Mined 0:(01:\d\d|02:0\d) from", mine(video))
     assert [own // 25 for own in seconds_of(mine.out)] == list(range(8))
     assert len(list(mine.out.glob("images/*"))) == 8
@@ -212,8 +215,8 @@ def test_a_stream_is_mined_across_a_drop_and_its_password_stays_secret(mine, tmp
     camera.start()
     log = tmp_path / "mine.log"
     with log.open("w") as file:
-        command = [SALV, "mine", camera.url, "--camera", "fixed", "--out", mine.out]
-        process = subprocess.Popen(command, env=environment(**local_settings), stdout=file, stderr=file)
+        words = [SALV, "mine", camera.url, "--camera", "fixed", "--out", mine.out]
+        process = subprocess.Popen(words, env=environment(**local_settings), stdout=file, stderr=file)
     try:
         outputs.append(
             run_salv(
@@ -276,3 +279,20 @@ def test_a_zone_is_neither_proposed_in_nor_learnt_as_background(clip, tmp_path, 
     assert labels_on_a_frame("--ignore", "0,0,100%,70") == ["person"]
     labels_on_a_frame("--ignore", "0,0,100%,70", "--checked", checked)
     assert labels_on_a_frame() == ["car", "person"]
+
+
+@pytest.mark.skipif(not MEDIAMTX, reason="needs mediamtx on the PATH")
+def test_two_streams_are_handed_over_spell_by_spell(tmp_path, local_settings, base, monkeypatch):
+    monkeypatch.setattr(command, "SPELL_S", 14)
+    cameras, reports = [], []
+    for top in (40, 170):
+        (folder := tmp_path / str(top)).mkdir()
+        cameras.append(Camera(film(folder / "loop.mp4", 5, crossing("drone", 0, top, seconds=4)), folder))
+    settings = load_settings(home=local_settings["SALV_HOME"], weights=local_settings["SALV_WEIGHTS"])
+    wishes = command.Wishes(tmp_path / "out", Method("fixed"), minutes=0.35)
+    with ExitStack() as running:
+        for camera in cameras:
+            camera.start()
+            running.callback(camera.stop)
+        command.mine(settings, [camera.url for camera in cameras], wishes, reports.append)
+    assert len(reports) == 2 and len({image["video_id"] for image in mined(tmp_path / "out")}) == 2
