@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The two environments install side by side.
 MAKEFLAGS += --jobs=2
 
-.PHONY: install demo test lint bench bench-effort
+.PHONY: install demo test faults lint bench bench-effort
 
 install: .venv/installed
 
@@ -26,6 +26,9 @@ test: lint $(LABEL_STUDIO)
 	@(command -v chromium || command -v chromium-browser || command -v google-chrome) >/dev/null \
 		|| $(BIN)/playwright install chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+faults: install $(LABEL_STUDIO)
+	FAULTS=full $(BIN)/pytest --quiet tests/label_studio/faults
 
 lint: install
 	$(BIN)/ruff check .

@@ -4,11 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
-
-from pydantic import BaseModel
 
 from salv.backend.files_host import FilesHost
 from salv.backend.settings import Settings
@@ -17,9 +14,10 @@ from salv.backend.sources import Clip, open_source
 from salv.classifiers.card import Card
 from salv.core.costs import Costs
 from salv.core.errors import SalvError
-from salv.core.files import WORKSPACE, digest, working_in, write_atomically
+from salv.core.files import WORKSPACE, digest, working_in
 from salv.core.labels import MAX_LABELS, Label, fold
 from salv.core.progress import Progress
+from salv.core.stored import Stored
 from salv.core.zones import parse_zones
 from salv.corpus.formats import FORMATS, format_named
 from salv.selectors.catalogue import selector_named
@@ -33,10 +31,9 @@ from salv.workflows.preview import write_preview
 _ROUND_FILE, CHECKED_COPY = "round.json", "checked.json"
 
 
-class Round(BaseModel):
+class Round(Stored):
     """What the last round was given, so that `salv export` needs only the folder. `source` is a file URI."""
 
-    format: Literal[1] = 1
     source: str
     labels: str
     footage: str
@@ -48,11 +45,10 @@ class Round(BaseModel):
 
     @classmethod
     def read(cls, out: Path) -> "Round | None":
-        record = out / WORKSPACE / _ROUND_FILE
-        return cls.model_validate_json(record.read_bytes()) if record.exists() else None
+        return cls.find(out / WORKSPACE / _ROUND_FILE)
 
     def write(self, out: Path) -> None:
-        write_atomically(out / WORKSPACE / _ROUND_FILE, self.model_dump_json().encode())
+        self.save(out / WORKSPACE / _ROUND_FILE)
 
 
 @dataclass(frozen=True)
@@ -116,6 +112,7 @@ def annotate(
         f"{out / outputs[0]}: {len(frames.frames)} frames, {len(survey.checks)} of them checked, and "
         f"{proposed} boxes proposed by {f'model {version.number}' if version else 'the base weights'}.",
         f"{out / 'next.txt'}: {len(host.queue)} frames to check next.",
+        *filter(None, [loop.versions.remark()]),
         *quality.describe(),
     ]
     if card := version and Card.read(version.model.folder):

@@ -9,6 +9,7 @@ from typing import IO
 
 import httpx
 
+from salv.backend.remote import remedy_for
 from salv.core.errors import SalvError
 
 _MOST_REDIRECTS = 5
@@ -67,7 +68,7 @@ class Downloader:
                 finally:
                     reply.close()
             except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
-                raise SalvError(f"{name} can't be fetched: {error}") from error
+                raise SalvError(f"{name} can't be fetched: {error} {remedy_for(error)}".strip()) from error
         raise SalvError(f"{name} redirects more than {_MOST_REDIRECTS} times.")
 
     def _send(self, url: httpx.URL) -> httpx.Response:

@@ -1,8 +1,27 @@
 """Places in `SALV_HOME`, and the lock that says who does its background work."""
 
+import uuid
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
+
+from salv.core.stored import Stored
+
+
+class Identity(Stored):
+    """Tells one `SALV_HOME` from another, wherever each is mounted. Its `format` is that of the folder's layout."""
+
+    name: str
+
+    @classmethod
+    def of(cls, home: Path) -> "Identity | None":
+        return cls.find(home / "home.json")
+
+    @classmethod
+    def give(cls, home: Path) -> "Identity":
+        if (identity := cls.of(home)) is None:
+            (identity := cls(name=uuid.uuid4().hex)).save(home / "home.json")
+        return identity
 
 
 def project_folder(home: Path, project_id: int) -> Path:

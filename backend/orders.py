@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from salv.backend.context import Context
 from salv.backend.home import service_is_running
@@ -13,16 +14,28 @@ from salv.core.progress import Progress
 _POLL_S = 0.3
 
 
+def bring_in(host: ProjectHost, checkpoint: Path) -> list[str]:
+    known = host.loop.bring_in(checkpoint)
+    host.context.store.update(host.project.id, known_labels=sorted(known), read_requested_at=time.time())
+    report = [f"{checkpoint} serves as model {host.loop.versions.standing().serving}. Training goes on from it."]
+    if unknown := [label.name for label in host.survey().labels if label.name not in known]:
+        report.append(f"It does not know {', '.join(unknown)}, until the next training.")
+    return report
+
+
 def train_now(host: ProjectHost) -> list[str]:
     """Take a host that has caught up."""
-    if not host.loop.versions.current() and not _has_boxes(host):
+    current = host.loop.versions.current()
+    if (not current or current.is_brought_in) and not _has_boxes(host):
         raise SalvError("Nobody has checked a frame with a box yet, so there is nothing to train on.")
     host.context.store.update(host.project.id, train_requested_at=time.time())
     see_done(host.context, "train", host.project.id, _training_is_done, host.progress)
-    version = host.loop.versions.current()
-    if version is None:
+    versions = host.loop.versions
+    if (version := versions.newest()) is None:
         return ["No checked boxes are left, so the base weights serve again."]
-    return [f"Model {version.number} is current, trained on {len(version.training.checks)} frames."]
+    state = "is current" if version.number == versions.standing().serving else "waits"
+    trained = f"Model {version.number} {state}, trained on {len(version.training.checks)} frames."
+    return [trained, *filter(None, [versions.remark()])]
 
 
 def see_done(
@@ -54,7 +67,9 @@ def _has_boxes(host: ProjectHost) -> bool:
 
 def _training_is_done(context: Context, project_id: int) -> bool:
     host = host_of(context, project_id)
-    version = host.loop.versions.current()
+    version, standing = host.loop.versions.newest(), host.loop.versions.standing()
+    if standing.held:
+        return standing.went_back_at > host.project.train_requested_at
     if version is None:
         return not _has_boxes(host)
     training, checks = version.training, host.survey().checks

@@ -1,6 +1,7 @@
 """Which project a command means."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from salv.backend.settings import Settings
 from salv.backend.store.database import Store
@@ -9,6 +10,7 @@ from salv.core.errors import SalvError
 
 # The values of `Project.host`. A CVAT task that is connected by itself counts as a project.
 LABEL_STUDIO, CVAT, CVAT_TASK = "label-studio", "cvat", "cvat-task"
+HostOfProject = Literal["label-studio", "cvat", "cvat-task"]
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,13 @@ class Videos:
                 session.execute(delete(DamagedFrame).filter_by(project_id=project_id, media=media))
         return clip
 
+    def path(self, media: str) -> Path:
+        return self._folder / media
+
+    def has(self, media: str | None) -> bool:
+        """The video of a video task may have been dropped, to save space."""
+        return media is not None and self.path(media).exists()
+
     def times(self, media: str) -> Floats:
         """Return `Video.times`. They are kept in a file, since finding them means reading the whole video."""
         path = self._folder / f"{media}.times"
@@ -49,9 +56,9 @@ class Videos:
         return np.memmap(path, "<f8", "r")
 
     def _open(self, media: str) -> Video:
-        if not (self._folder / media).exists():
-            raise SalvError(f"The imported video {self._folder / media} is gone. Import it again.")
-        return _open(self._folder / media)
+        if not self.has(media):
+            raise SalvError(f"The imported video {self.path(media)} is gone. Import it again.")
+        return _open(self.path(media))
 
     def read(self, frames: Sequence[Frame]) -> Iterator[tuple[Frame, Pixels | SalvError]]:
         """A frame that can't be decoded comes with its error, and the rest go on."""

@@ -1,11 +1,11 @@
 """What a round of the classifier found, as it is kept in the model's folder."""
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel
 
 from salv.core.slips import Slip
+from salv.core.stored import Stored
 
 _FILE = "classifier.json"
 
@@ -29,17 +29,16 @@ class Summary(BaseModel, frozen=True):
         return words + (f"; {self.waiting} more boxes wait to be searched for slips." if self.waiting else ".")
 
 
-class Card(BaseModel, frozen=True):
+class Card(Stored):
     """`backbone` names the compiled network that the classifier was trained on."""
 
-    format: Literal[1] = 1
     backbone: str
     summary: Summary
     disputes: list[Slip]
 
     @classmethod
     def read(cls, folder: Path) -> "Card | None":
-        return cls.model_validate_json((folder / _FILE).read_bytes()) if (folder / _FILE).exists() else None
+        return cls.find(folder / _FILE)
 
     def write(self, folder: Path) -> None:
-        (folder / _FILE).write_text(self.model_dump_json(), encoding="utf-8")
+        self.save(folder / _FILE)

@@ -10,6 +10,8 @@ from salv.core.costs import Costs
 from salv.core.frames import Check
 
 GOOD_ENOUGH_IOU = 0.6
+# Allows for an editor that rounds to whole pixels.
+UNTOUCHED_IOU = 0.95
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -24,17 +25,25 @@ class Login:
     token: str
 
 
+def _spawn(command: Sequence[str | Path], environment: Mapping[str, str], log: Path) -> "subprocess.Popen[bytes]":
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=log.parent
+        )
+
+
 class Server:
     """A child process that answers `/health`. Its output goes to `log`."""
 
     def __init__(self, command: Sequence[str | Path], port: int, environment: Mapping[str, str], log: Path) -> None:
         self.url = f"http://127.0.0.1:{port}"
         self.log = log
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("ab") as output:
-            self.process = subprocess.Popen(
-                command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=log.parent
-            )
+        self._spawn = partial(_spawn, command, environment, log)
+        self.start()
+
+    def start(self) -> None:
+        self.process = self._spawn()
 
     def wait_until_healthy(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
@@ -87,3 +96,7 @@ def start_label_studio(folder: Path, port: int, login: Login, **settings: str) -
 
 def start_salv(port: int, environment: Mapping[str, str], log: Path) -> Server:
     return Server([SALV, "serve", "--port", str(port)], port, environment, log)
+
+
+def start_worker(environment: Mapping[str, str], log: Path, *options: str) -> "subprocess.Popen[bytes]":
+    return _spawn([SALV, "worker", *options], environment, log)

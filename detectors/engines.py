@@ -31,7 +31,7 @@ class Engine:
 def engine_for(model: Model, frames: int, shape: Shape | None) -> Engine:
     """Return the best engine for so many frames. `shape` is their padded height and width, if they share one."""
     if device := accelerator():
-        return _torch_engine(model, device)
+        return _torch_engine(model, model.checkpoint.stat().st_mtime_ns, device)
     if frames < _LONG_JOB_FRAMES:
         return _openvino_engine(model.network, False, None)
     return _openvino_engine(model.network, True, shape)
@@ -54,7 +54,7 @@ def _openvino_engine(path: Path, many: bool, shape: Shape | None) -> Engine:
 
 
 @lru_cache(maxsize=8)
-def _torch_engine(model: Model, device: str) -> Engine:
+def _torch_engine(model: Model, modified: int, device: str) -> Engine:
     import torch
 
     from salv.detectors.candidates import Candidates

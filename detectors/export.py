@@ -25,7 +25,7 @@ def write_model(network: DetectionModel, model: Model, trained: bool) -> None:
     example = torch.zeros(1, 4 * stride, 8 * stride, 3, dtype=torch.uint8), torch.zeros(len(classes))
     compile_module(Candidates(network), example, model.network)
     card = Card(classes=classes, long_side=long_side_of(network), stride=stride, trained=trained)
-    model.card_file.write_text(card.model_dump_json(), encoding="utf-8")
+    card.save(model.card_file)
 
 
 def write_quantised(model: Model, examples: Sequence[Example]) -> None:

@@ -5,23 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
 
 from salv.core.frames import Pixels
 from salv.core.images import resize
 from salv.core.labels import Label, classes_for
+from salv.core.stored import Stored
 
 # What Ultralytics pads with, and so what pretrained networks take for nothing.
 PADDING_GREY = 114
 
 
-class Card(BaseModel, frozen=True):
+class Card(Stored):
     """`long_side` is the length in pixels to which frames are scaled, and then padded to `stride`."""
 
-    format: Literal[1] = 1
     classes: list[str]
     long_side: int
     stride: int
@@ -68,4 +66,4 @@ class Model:
 
     @cached_property
     def card(self) -> Card:
-        return Card.model_validate_json(self.card_file.read_bytes())
+        return Card.load(self.card_file)

@@ -56,7 +56,14 @@ class Network:
             self._requests.put(request)
 
 
-open_network = lru_cache(maxsize=12)(Network)
+def open_network(path: Path, many: bool, shape: Shape | None = None, precise: bool = False) -> Network:
+    """A restored backup, or a draft that is made again, may put another network at the same path."""
+    return _open(path, path.stat().st_mtime_ns, many, shape, precise)
+
+
+@lru_cache(maxsize=12)
+def _open(path: Path, modified: int, many: bool, shape: Shape | None, precise: bool) -> Network:
+    return Network(path, many, shape, precise)
 
 
 @cache

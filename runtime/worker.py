@@ -7,18 +7,23 @@ import gc
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Protocol
 
-from salv.core.errors import SalvError
+from salv.core.errors import SalvError, explain
 from salv.core.progress import Progress
 
 _NICENESS = 10
+_MEMORY_ADVICE = "Memory is probably short: give SALV more, or use smaller weights."
+# Torch and OpenCV raise errors of their own, which only the text tells from others.
+_OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|insufficient memory|bad_alloc", re.IGNORECASE)
 
 
 class Job(Protocol):
@@ -26,7 +31,7 @@ class Job(Protocol):
         """Leave the results in files."""
 
 
-def run_job(job: Job, progress: Progress) -> None:
+def run_job(job: Job, progress: Progress, name: str = "training") -> None:
     # -P: a folder in the working directory must not shadow a module.
     command = [sys.executable, "-P", "-m", "salv.runtime.worker"]
     # In a session of its own it misses Ctrl-C, and ends with its parent instead of failing first.
@@ -39,8 +44,9 @@ def run_job(job: Job, progress: Progress) -> None:
         assert worker.stdin and worker.stdout
         try:
             # Pickle is safe here: it passes down a private pipe, from parent to child.
-            pickle.dump(job, worker.stdin)
-            worker.stdin.flush()
+            with suppress(BrokenPipeError):
+                pickle.dump(job, worker.stdin)
+                worker.stdin.flush()
             for line in worker.stdout:
                 message = json.loads(line)
                 if "error" in message:
@@ -50,10 +56,10 @@ def run_job(job: Job, progress: Progress) -> None:
         finally:
             worker.kill()
         if worker.returncode < 0:
-            raise SalvError(f"The training process was killed (signal {-worker.returncode}). Is memory short?")
+            raise SalvError(f"The {name} process was killed (signal {-worker.returncode}). {_MEMORY_ADVICE}")
         if worker.returncode > 0:
             log.seek(0)
-            raise SalvError(f"The training process failed:\n{log.read()[-2000:].decode(errors='replace')}")
+            raise SalvError(f"The {name} process failed:\n{log.read()[-2000:].decode(errors='replace')}")
 
 
 @contextmanager
@@ -75,14 +81,21 @@ def main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if hasattr(os, "nice"):  # not on Windows
         os.nice(_NICENESS)
+    # On Linux: when memory runs out, end this process and not the service.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
     def report(**message: object) -> None:
-        print(json.dumps(message), file=reports, flush=True)
+        print(f"{json.dumps(message)}\n", end="", file=reports, flush=True)
 
     try:
         job.run(lambda *state: report(progress=state))
-    except SalvError as error:
-        report(error=str(error))
+    except (SalvError, OSError) as error:
+        report(error=explain(error))
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+            raise
+        report(error=f"The work ran out of memory. {_MEMORY_ADVICE}")
     # Unloading torch takes most of a second, and nothing is left to save.
     os._exit(0)
 

@@ -1,5 +1,6 @@
 """Drawing frames at random, to audit the proposals on frames that no selector would have asked for."""
 
+import hashlib
 import heapq
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ def random_frames(survey: Survey, count: int) -> list[Frame]:
 
     Every frame is as likely as any other. Steps of the golden ratio from a random start spread a clip's evenly.
     """
-    draws = [(_start(image.media), image) for image in survey.images if survey.is_open(image)]
+    draws = [(_place(image.media), image) for image in survey.images if survey.is_open(image)]
 
     def of_clip(position: int, clip: str, length: int) -> Iterator[tuple[float, Frame]]:
         # Not seeded by the clip's name, which for a file changes when it is copied.
@@ -49,6 +50,11 @@ def interleave(chosen: Sequence[Frame], audits: Sequence[Frame], places: Sequenc
     for place, audit in zip(places, audits, strict=False):
         queue.insert(place, audit)
     return queue
+
+
+def _place(image: str) -> float:
+    """Seeding a generator for each of 100,000 images would take seconds."""
+    return int.from_bytes(hashlib.blake2b(image.encode(), digest_size=6).digest()) / 2**48
 
 
 def _start(name: str) -> float:

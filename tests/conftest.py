@@ -5,6 +5,7 @@ from salv.core.progress import no_progress
 from salv.detectors.weights import find_resnet
 from salv.workflows.base_model import Base
 from tests import scenes
+from tests.postgres import Postgres, find_programs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -45,6 +46,13 @@ def resnet(local_settings):
 @pytest.fixture(scope="session")
 def backbone(base, resnet):
     return base.backbone(no_progress)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres(find_programs() or pytest.skip("needs PostgreSQL's server programs"))
+    yield server
+    server.remove()
 
 
 @pytest.fixture(scope="session")

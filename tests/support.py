@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from deploy.servers import SALV
+from salv.backend.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -22,6 +23,10 @@ def environment(**settings):
         name: value for name, value in os.environ.items() if not name.startswith(("SALV_", "LABEL_STUDIO_", "CVAT_"))
     }
     return inherited | {name: str(value) for name, value in settings.items()}
+
+
+def settings_of(variables):
+    return load_settings(**{name.removeprefix("SALV_").lower(): str(value) for name, value in variables.items()})
 
 
 def run_salv(settings, *words, succeeds=True):

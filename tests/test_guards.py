@@ -3,6 +3,8 @@ import io
 
 import httpx
 import pytest
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
 
 from deploy.servers import free_port, start_salv
 from salv.backend import downloads
@@ -10,6 +12,7 @@ from salv.backend.downloads import Downloader, Sink, is_public
 from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.media import Media
 from salv.backend.settings import load_settings
+from salv.backend.web.guard import Guard
 from salv.core.errors import SalvError
 from salv.core.images import encode_jpeg
 from tests import scenes
@@ -106,10 +109,13 @@ def guarded(local_settings, base):
     server.stop()
 
 
-@pytest.mark.parametrize("path", ["/setup", "/predict", "/webhook", "/versions"])
+@pytest.mark.parametrize(
+    "path", ["/setup", "/predict", "/webhook", "/versions", "/", "/metrics", "/api/status", "/status.js"]
+)
 @pytest.mark.parametrize("auth", [None, ("salv", "wrong")])
 def test_everything_but_health_needs_the_password(guarded, path, auth):
     assert guarded.post(path, json={}, auth=auth).status_code == 401
+    assert guarded.get(path, auth=auth).status_code == 401
     assert guarded.get("/health", auth=auth).status_code == 200
 
 
@@ -138,3 +144,36 @@ def test_a_bad_request_is_explained_without_its_token(guarded, body, message):
 
 def test_a_second_service_on_one_home_is_refused(guarded, local_settings):
     assert "Another SALV" in run_salv(local_settings, "serve", "--port", free_port(), succeeds=False)
+
+
+@pytest.mark.parametrize(
+    ("password", "path", "headers", "status"),
+    [
+        (None, "/api/x", {"Origin": "http://localhost:9090"}, 404),
+        (None, "/api/x", {"Origin": "http://localhost:8080"}, 403),
+        (None, "/api/x", {"Origin": "null"}, 403),
+        (None, "/api/x", {"Origin": "http://localhost:9090", "Sec-Fetch-Site": "same-site"}, 403),
+        (None, "/predict", {"Origin": "http://localhost:9090"}, 403),
+        (None, "/api/x", {"Host": "rebound.example", "Origin": "http://rebound.example"}, 403),
+        (None, "/", {"Host": "localhost.example"}, 403),
+        (None, "/setup", {"Host": "host.docker.internal:9090"}, 404),
+        (None, "/api/x", {"Content-Length": str(2**20 + 1)}, 413),
+        ("secret", "/api/x", {"Origin": "https://salv.example", "Sec-Fetch-Site": "same-origin"}, 404),
+        ("secret", "/api/x", {"Origin": "https://other.example"}, 403),
+    ],
+)
+def test_only_salvs_own_page_may_press_its_buttons(password, path, headers, status):
+    client = TestClient(Guard(Starlette(), password, "/cvat/webhook/"), "http://localhost:9090")
+    assert client.post(path, headers=headers, auth=("", password or "")).status_code == status
+
+
+def test_a_secret_that_a_server_repeats_is_not_shown(local_settings):
+    def repeating(path):
+        return 400, {"Content-Type": "application/json"}, b'{"detail": "Token 0123456789abcdef is odd"}'
+
+    with web_server(repeating) as (address, _):
+        settings = {"LABEL_STUDIO_URL": f"http://{address}", "LABEL_STUDIO_API_KEY": "0123456789abcdef"}
+        for words in (["connect", "label-studio"], ["doctor"]):
+            assert "Token … is odd" in run_salv(local_settings | settings, *words, "--project", 1, succeeds=False)
+    refusal = run_salv({"SALV_DATABASE_URL": "postgresql://salv:se@cret@db/salv"}, "status", succeeds=False)
+    assert "%40" in refusal and "cret" not in refusal

@@ -1,49 +1,16 @@
-import numpy as np
 import pytest
 
 from salv.core.boxes import Boxes
 from salv.core.errors import SalvError
-from salv.core.frames import Check, Frame
+from salv.core.frames import Check
 from salv.core.labels import Label
-from salv.core.survey import Survey
 from salv.detectors.jobs import Job
 from salv.selectors.catalogue import selector_named
-from salv.workflows import loop as loop_module
+from salv.workflows import learning
 from salv.workflows.loop import Loop
 from salv.workflows.policy import Policy
 from tests import scenes
-
-ALL = [*scenes.KNOWN, "drone"]
-
-
-class MemoryHost:
-    def __init__(self, *labels):
-        self.labels = [Label(name) for name in labels]
-        self.images = [Frame(str(seed)) for seed in range(20)]
-        self.checks = {}
-        self.reads = []
-
-    def truth(self, frame):
-        return scenes.only(scenes.scene(int(frame.media), ALL)[1], *(label.name for label in self.labels))
-
-    def check(self, frames):
-        self.checks |= {f: Check(self.truth(f), frozenset(label.name for label in self.labels)) for f in frames}
-
-    def survey(self):
-        return Survey(self.labels, images=self.images, checks=dict(self.checks))
-
-    def read(self, frames):
-        self.reads += frames
-        return ((frame, scenes.scene(int(frame.media), ALL)[0]) for frame in frames)
-
-    def links(self, frames):
-        return {frame: frame.key for frame in frames}
-
-    def show(self, queue, propose):
-        self.proposals = propose(list(queue))
-
-    def right_share(self):
-        return np.mean([scenes.agree(seen.boxes, self.truth(frame)) for frame, seen in self.proposals.items()])
+from tests.memory_host import MemoryHost
 
 
 def test_a_label_added_part_way_is_not_taught_as_background(tmp_path, base):
@@ -71,8 +38,8 @@ def test_a_label_that_no_checked_frame_shows_is_not_forgotten(tmp_path, base):
 
 
 def test_versions_follow_checks_edits_and_withdrawals(tmp_path, base, monkeypatch):
-    jobs, run_job = [], loop_module.run_job
-    monkeypatch.setattr(loop_module, "run_job", lambda job, progress: jobs.append(job) or run_job(job, progress))
+    jobs, run_job = [], learning.run_job
+    monkeypatch.setattr(learning, "run_job", lambda job, progress: jobs.append(job) or run_job(job, progress))
     host = MemoryHost("car", "person")
     loop = Loop(host, tmp_path, base, Policy())
     host.checks[host.images[0]] = Check(Boxes.of(), frozenset(["car", "person"]))
@@ -96,7 +63,7 @@ def test_versions_follow_checks_edits_and_withdrawals(tmp_path, base, monkeypatc
         jobs.append(job)
         raise SalvError("out of memory")
 
-    monkeypatch.setattr(loop_module, "run_job", fail)
+    monkeypatch.setattr(learning, "run_job", fail)
     host.checks = dict(list(host.checks.items())[:3])
     with pytest.raises(SalvError):
         loop.learn()

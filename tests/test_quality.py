@@ -89,7 +89,7 @@ def test_worse_labels_leave_more_work():
 
 
 def test_a_forecast_is_judged_by_the_check_as_it_is_now(tmp_path):
-    forecasts, frame = Forecasts(tmp_path / "f.json"), Frame("v", 3)
+    forecasts, frame = Forecasts(tmp_path), Frame("v", 3)
     _, outcome = frame_with(np.full(10, 0.9), np.ones(10, bool))
     forecasts.record({frame: outcome.forecast}, set())
     assert forecasts.outcomes({Frame("v", 4): outcome.check}) == []
@@ -98,7 +98,7 @@ def test_a_forecast_is_judged_by_the_check_as_it_is_now(tmp_path):
 
 
 def test_a_check_is_marked_with_what_the_person_kept_and_removed(tmp_path):
-    forecasts, frame = Forecasts(tmp_path / "f.json"), Frame("v", 3)
+    forecasts, frame = Forecasts(tmp_path), Frame("v", 3)
     forecasts.record({frame: frame_with(np.array([0.9] * 3 + [0.1] * 7), np.ones(10, bool))[1].forecast}, set())
     left = Boxes.of([PLACES[0], PLACES[1] + 0.01, PLACES[5]], ["a"] * 3)
     check = forecasts.marked(Survey([], checks={frame: Check(left, LABELS)})).checks[frame]

@@ -12,15 +12,12 @@ from salv.core.images import encode_jpeg, resize
 from salv.core.progress import Progress
 from salv.core.streams import map_ahead
 from salv.core.survey import Survey
-from salv.workflows.versions import Training
 
 # Above any size at which the detector works.
 _LONGEST_SIDE = 2560
 
 
-def gather_examples(
-    survey: Survey, learnt: Training | None, read: FrameReader, folder: Path, progress: Progress
-) -> dict[Frame, Example]:
+def gather_examples(survey: Survey, read: FrameReader, folder: Path, progress: Progress) -> dict[Frame, Example]:
     """Return an example for each checked frame that can be read, fetching only those not yet in `folder`."""
     paths = {frame: folder / f"{frame.key}.jpg" for frame in sorted(survey.checks)}
     for withdrawn in set(folder.glob("*")) - set(paths.values()):
@@ -34,15 +31,7 @@ def gather_examples(
     for done, _ in enumerate(map_ahead(save, read(missing), threads=2), 1):
         progress("Reading checked frames", done, len(missing))
     names = {label.name for label in survey.labels}
-    return {
-        frame: Example(
-            path,
-            _usable(survey.checks[frame], names),
-            fresh=not learnt or learnt.checks.get(frame.key) != survey.checks[frame].fingerprint,
-        )
-        for frame, path in paths.items()
-        if path.exists()
-    }
+    return {f: Example(path, _usable(survey.checks[f], names)) for f, path in paths.items() if path.exists()}
 
 
 def _usable(check: Check, names: set[str]) -> Check:

@@ -4,23 +4,20 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from filelock import FileLock
-from pydantic import BaseModel
 
 from salv.core.boxes import Floats, corners, mostly_inside
-from salv.core.files import write_atomically
 from salv.core.frames import Check, Frame, Sighting
+from salv.core.stored import Stored
 
 _FILE = "exclusions.json"
 
 
-class Exclusions(BaseModel, frozen=True):
+class Exclusions(Stored):
     """Both go by the name of a clip or image, as in `Frame.media`."""
 
-    format: Literal[1] = 1
     zones: dict[str, list[list[float]]] = {}
     held_back: frozenset[str] = frozenset()
 
@@ -37,7 +34,7 @@ class Exclusions(BaseModel, frozen=True):
             merged = old.zones | {media: own.tolist() for media, own in zones.items()}
             new = cls(zones={media: own for media, own in merged.items() if own}, held_back=old.held_back | held_back)
             if new != old:
-                write_atomically(folder / _FILE, new.model_dump_json().encode())
+                new.save(folder / _FILE)
 
     def fenced(self, frame: Frame, check: Check) -> Check:
         """Make the zones unknown regions: neither object nor background."""
@@ -59,4 +56,4 @@ def outside(sighting: Sighting, zones: Floats) -> Sighting:
 
 @lru_cache(maxsize=32)
 def _load(path: Path, *version: int) -> Exclusions:
-    return Exclusions.model_validate_json(path.read_bytes())
+    return Exclusions.load(path)

@@ -9,16 +9,14 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from salv.core.boxes import Boxes, iou
-from salv.core.files import write_atomically
 from salv.core.frames import Check, Errors, Frame, Sighting
-from salv.core.review import Review, review
+from salv.core.review import UNTOUCHED_IOU, Review, review
+from salv.core.stored import Stored
 from salv.core.survey import Survey
 
 # Older ones say little about the present model.
 _MOST_KEPT = 2000
 _DECIMALS = 5
-# Allows for an editor that rounds to whole pixels.
-_UNTOUCHED_IOU = 0.95
 
 Reason = Literal["selector", "audit", "closing audit"]
 
@@ -33,9 +31,10 @@ class Forecast(BaseModel, frozen=True):
     trained: bool
     checks: int
     reason: Reason
+    model: int | None = None
 
     @classmethod
-    def of(cls, sighting: Sighting, trained: bool, checks: int, reason: Reason) -> "Forecast":
+    def of(cls, sighting: Sighting, trained: bool, checks: int, reason: Reason, model: int = 0) -> "Forecast":
         boxes = Boxes.join([sighting.boxes, sighting.spare])
         return cls(
             candidates=Boxes.of(boxes.xyxyn.round(_DECIMALS), boxes.labels, boxes.scores.round(_DECIMALS)).as_lists(),
@@ -45,7 +44,12 @@ class Forecast(BaseModel, frozen=True):
             trained=trained,
             checks=checks,
             reason=reason,
+            model=model,
         )
+
+    @property
+    def proposed(self) -> Boxes:
+        return Boxes.of(**self.candidates)[: self.shown]
 
 
 @dataclass(frozen=True)
@@ -65,19 +69,18 @@ class Outcome:
         return review(self.candidates[: self.forecast.shown], self.check)
 
 
-class _File(BaseModel):
-    format: Literal[1] = 1
+class _File(Stored):
     frames: dict[str, Forecast] = {}
 
 
 class Forecasts:
     """Checks are not kept here, so an edited or withdrawn one counts as it is now."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "forecasts.json"
 
     def outcomes(self, checks: Mapping[Frame, Check]) -> list[Outcome]:
-        known = self._read()
+        known = self.read()
         return [
             Outcome(forecast, check, min(1, (forecast.checks + 1) / (len(checks) + 1)))
             for frame, check in checks.items()
@@ -86,11 +89,11 @@ class Forecasts:
 
     def marked(self, survey: Survey) -> Survey:
         """Return the survey with each check saying what the person did to the proposals."""
-        known, checks = self._read() if survey.checks else {}, dict(survey.checks)
+        known, checks = self.read() if survey.checks else {}, dict(survey.checks)
         for frame, check in survey.checks.items():
             if forecast := known.get(frame.key):
-                shown = Boxes.of(**forecast.candidates)[: forecast.shown]
-                kept = iou(check.boxes.xyxyn, shown.xyxyn) >= _UNTOUCHED_IOU
+                shown = forecast.proposed
+                kept = iou(check.boxes.xyxyn, shown.xyxyn) >= UNTOUCHED_IOU
                 checks[frame] = replace(check, untouched=kept.sum(1) > 0, removed=shown[kept.sum(0) == 0])
         return replace(survey, checks=checks)
 
@@ -98,9 +101,9 @@ class Forecasts:
         """Past the limit, those of frames that nobody checked go first, and then the oldest."""
         new, answered = {frame.key: forecast for frame, forecast in forecasts.items()}, {f.key for f in checked}
         ranked = sorted(
-            (self._read() | new).items(), key=lambda item: (item[0] in answered or item[0] in new, item[1].checks)
+            (self.read() | new).items(), key=lambda item: (item[0] in answered or item[0] in new, item[1].checks)
         )
-        write_atomically(self._path, _File(frames=dict(ranked[-_MOST_KEPT:])).model_dump_json().encode())
+        _File(frames=dict(ranked[-_MOST_KEPT:])).save(self._path)
 
-    def _read(self) -> dict[str, Forecast]:
-        return _File.model_validate_json(self._path.read_bytes()).frames if self._path.exists() else {}
+    def read(self) -> dict[str, Forecast]:
+        return _File.load(self._path).frames if self._path.exists() else {}

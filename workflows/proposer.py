@@ -44,7 +44,7 @@ class Proposer:
         survey: Survey,
         outcomes: Sequence[Outcome],
         read: FrameReader,
-        cache_file: Path,
+        cache_file: Path | None,
         policy: Policy,
         progress: Progress,
         exclusions: Exclusions | None = None,

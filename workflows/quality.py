@@ -3,21 +3,18 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
-
-from salv.core.files import write_atomically
+from salv.core.stored import Stored
 
 FILE_NAME = "quality.json"
 
 
-class Quality(BaseModel, frozen=True):
+class Quality(Stored):
     """The scores are of the unchecked frames, and `low` and `high` bound their F1 nine times in ten.
 
     `overall_f1` counts the checked frames too, and is what `target_f1` is held against. While `confirming`, whole
     rounds are drawn at random. `seconds_left` is a person's time, at the costs in the settings.
     """
 
-    format: Literal[1] = 1
     f1: float
     low: float
     high: float
@@ -31,11 +28,11 @@ class Quality(BaseModel, frozen=True):
     seconds_left: float | None
 
     def write(self, folder: Path) -> None:
-        write_atomically(folder / FILE_NAME, self.model_dump_json(indent=2).encode())
+        self.save(folder / FILE_NAME, indent=2)
 
     @classmethod
     def read(cls, folder: Path) -> "Quality | None":
-        return cls.model_validate_json((folder / FILE_NAME).read_bytes()) if (folder / FILE_NAME).exists() else None
+        return cls.find(folder / FILE_NAME)
 
     def describe(self) -> list[str]:
         if not self.audited and self.state != "done":

@@ -17,9 +17,9 @@ _TABLE = """CREATE TABLE IF NOT EXISTS sightings_1 (
 
 
 class SightingCache:
-    """Holds one sighting a frame, so a new detector's replace the old one's."""
+    """Holds one sighting a frame, so a new detector's replace the old one's. With no `path` it holds none."""
 
-    def __init__(self, path: Path, detector: str) -> None:
+    def __init__(self, path: Path | None, detector: str) -> None:
         self._path = path
         self._detector = detector
 
@@ -34,10 +34,18 @@ class SightingCache:
         with self._open() as database:
             database.executemany("INSERT OR REPLACE INTO sightings_1 VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
+    def clear(self) -> None:
+        """Others may have the file open, so it is emptied and not removed."""
+        with self._open() as database:
+            database.execute("DELETE FROM sightings_1")
+            database.commit()
+            database.execute("VACUUM")
+
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self._path, timeout=60)) as database, database:
+        if self._path:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._path or ":memory:", timeout=60)) as database, database:
             database.execute(_TABLE)
             yield database
 

@@ -3,26 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock
-from pydantic import BaseModel
 
 from salv.core.errors import SalvError
-from salv.core.files import write_atomically
 from salv.core.frames import Check, Frame
 from salv.core.slips import Slip
+from salv.core.stored import Stored
 
 SLIPS_FILE = "slips.json"
 
 
-class _File(BaseModel):
+class _File(Stored):
     """`cleared` holds, by frame, the fingerprint of a check in which no box was found missing.
 
     `mended` slips are kept, by id, since an edit may be undone, and a slow job may know older checks than the last.
     """
 
-    format: Literal[1] = 1
     slips: list[Slip] = []
     dismissed: list[Slip] = []
     mended: list[str] = []
@@ -85,7 +83,7 @@ class Slips:
             file.slips = [slip for slip in file.slips if slip.id not in ids]
 
     def _read(self) -> _File:
-        return _File.model_validate_json(self._path.read_bytes()) if self._path.exists() else _File()
+        return _File.find(self._path) or _File()
 
     @contextmanager
     def _changing(self) -> Iterator[_File]:
@@ -93,8 +91,8 @@ class Slips:
             file = self._read()
             before = file.model_dump_json()
             yield file
-            if (after := file.model_dump_json()) != before:
-                write_atomically(self._path, after.encode())
+            if file.model_dump_json() != before:
+                file.save(self._path)
 
 
 def _unless_dismissed(found: Sequence[Slip], file: _File) -> list[Slip]:

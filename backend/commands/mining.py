@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from salv.backend.commands.options import FORMATS, SETTINGS, Ignore, ProjectId, Server, command, say
+from salv.backend.commands.options import FORMATS, SETTINGS, Ignore, ProjectId, Server, command, find, say
 from salv.core.errors import SalvError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def _published(*names: str, **details: Any) -> Any:
 )
 def mine(
     settings: "Settings",
-    out: Annotated[Path, typer.Option(help="Gets the frames, their pre-labels and a contact sheet.")],
+    out: Annotated[Path | None, typer.Option(help="Gets the frames, their pre-labels and a contact sheet.")] = None,
     sources: Annotated[
         list[str] | None, typer.Argument(help="Videos, folders of them, rtsp:// or http:// streams, or camera:0.")
     ] = None,
@@ -48,6 +48,10 @@ def mine(
     ] = None,
     minutes: Annotated[float | None, typer.Option(min=0.01, help="Watch a stream this long, not until Ctrl-C.")] = None,
     again: Annotated[bool, typer.Option("--again", help="Also mine the recordings that were mined before.")] = False,
+    background: Annotated[
+        bool, typer.Option("--background", help="With --project: leave it to the service, as a job.")
+    ] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="With --project: end the service's mining.")] = False,
     as_published: Annotated[bool, _published("--as-published", help="Run either method as its paper has it.")] = False,
     ssim: Annotated[float | None, _published(min=0.01, max=1, help="Below this a scene is new.")] = None,
     distance: Annotated[int | None, _published(min=1, help="Frames between the two that are compared.")] = None,
@@ -57,9 +61,18 @@ def mine(
 ) -> None:
     """Find the few frames worth labelling in long footage. Run it again on the next recordings."""
     from salv.backend.mine.command import Wishes, mine
+    from salv.backend.terminal import progress_bars
     from salv.workflows.mining.moving import MOST_A_SCENE, SceneRules
     from salv.workflows.mining.watch import Method
 
+    if (background or stop) and not project:
+        raise SalvError("--background and --stop need --project.")
+    if stop:
+        from salv.backend.mine.job import stop_order
+
+        return say(stop_order(*find(settings, host, project, None)))
+    if out is None:
+        raise SalvError("Name a folder for the frames with --out.")
     if camera == Camera.FIXED and any(own is not None for own in (ssim, distance, blur, compare_area, per_scene)):
         raise SalvError("--ssim, --distance, --blur, --compare-area and --per-scene are for a moving camera.")
     # With a budget, many frames are offered and then thinned out.
@@ -67,4 +80,10 @@ def mine(
     rules = SceneRules(per_scene, blur, ssim, distance, compare_area)
     method = Method(camera and str(camera), as_published, rules, tuple(ignore or ()))
     wishes = Wishes(out, method, frames, labels, kind, checked, target_map, minutes, again, project, host and str(host))
-    mine(settings, sources or [], wishes, say)
+    if background:
+        from salv.backend.mine.job import place_order
+
+        return say(place_order(*find(settings, host, project, None), sources or [], wishes))
+    with progress_bars() as progress:
+        report = mine(settings, sources or [], wishes, say, progress)
+    return say(report)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from salv.core.errors import SalvError
+
 if TYPE_CHECKING:
     from salv.backend.context import Context
     from salv.backend.settings import Settings
@@ -38,6 +40,14 @@ SETTINGS = {
     "cvat_url": "CVAT's address. (CVAT_URL)",
     "cvat_access_token": "A personal access token that is not read-only. (CVAT_ACCESS_TOKEN)",
 }
+SERVICE_SETTINGS = {
+    **SETTINGS,
+    "cache_gb": "The most that caches may take; 20 by default. (SALV_CACHE_GB)",
+    "log_format": "text or json. (SALV_LOG_FORMAT)",
+    "label_studio_link_url": "For links, if browsers reach it at another address. (SALV_LABEL_STUDIO_LINK_URL)",
+    "cvat_link_url": "The same for CVAT. (SALV_CVAT_LINK_URL)",
+}
+STORE_SETTINGS = ["home", "database_url"]
 LOOP_SETTINGS = ["home", "weights", "classifier_weights", "target_f1", "audits"]
 LOOP_SETTINGS += [name for name in SETTINGS if name.endswith("_seconds")]
 
@@ -47,9 +57,20 @@ class HostName(StrEnum):
     CVAT = "cvat"
 
 
-PROJECT = typer.Option("--project", min=1, max=2**62, help="The number in the project's address.")
+def _number(text: str) -> int:
+    """A range would be shown in the help, where its upper end, the store's limit, is only noise."""
+    if not (text.isdecimal() and 0 < int(text) < 2**62):
+        raise typer.BadParameter(f"{text[:30]!r} is not the number of a project or task.")
+    return int(text)
+
+
+def number_option(name: str, meaning: str) -> Any:
+    return typer.Option(name, parser=_number, metavar="ID", help=meaning)
+
+
+PROJECT = number_option("--project", "The number in the project's address.")
 ProjectId = Annotated[int | None, PROJECT]
-TaskId = Annotated[int | None, typer.Option("--task", min=1, max=2**62, help="Or a CVAT task, by itself.")]
+TaskId = Annotated[int | None, number_option("--task", "Or a CVAT task, by itself.")]
 Server = Annotated[HostName | None, typer.Option(help="Needed only if both servers have a project of that number.")]
 Url = Annotated[str, typer.Option(help="SALV's address, as Label Studio reaches it.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")]
@@ -73,12 +94,23 @@ def command(name: str, example: str, settings: Iterable[str] = SETTINGS) -> Call
             from salv.backend.settings import load_settings
             from salv.backend.terminal import start_logging
 
-            start_logging(timestamps=name == "serve")
-            function(load_settings(**{setting: options.pop(setting) for setting in settings}), **options)
+            given = load_settings(**{setting: options.pop(setting) for setting in settings})
+            start_logging(given, is_service=settings is SERVICE_SETTINGS)
+            try:
+                function(given, **options)
+            except Exception as error:
+                if isinstance(error, SalvError):
+                    raise SalvError(given.without_secrets(str(error))) from None
+                # Looked up by name, since only the commands that use the store import SQLAlchemy.
+                if type(error).__module__ != "sqlalchemy.exc":
+                    raise
+                from salv.backend.store.database import problem_of
+
+                raise SalvError(problem_of(error, given)) from error
 
         parameters = list(inspect.signature(function).parameters.values())[1:]
         for setting in settings:
-            option = Annotated[str | None, typer.Option(help=SETTINGS[setting], rich_help_panel="Settings")]
+            option = Annotated[str | None, typer.Option(help=SERVICE_SETTINGS[setting], rich_help_panel="Settings")]
             parameters.append(
                 inspect.Parameter(setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
             )

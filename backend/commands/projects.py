@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from salv.backend import DEFAULT_PORT, DEFAULT_URL
+from salv.backend import DEFAULT_URL
 from salv.backend.commands.options import (
     FORMATS,
     PROJECT,
     SELECTOR_HELP,
+    STORE_SETTINGS,
     AsJson,
     DryRun,
     HostName,
@@ -23,6 +24,7 @@ from salv.backend.commands.options import (
     Url,
     command,
     find,
+    number_option,
     say,
 )
 from salv.core.errors import SalvError
@@ -30,18 +32,6 @@ from salv.core.errors import SalvError
 if TYPE_CHECKING:
     from salv.backend.changes import Change
     from salv.backend.settings import Settings
-
-
-@command("serve", "--port 9090")
-def serve(
-    settings: "Settings",
-    host: Annotated[str, typer.Option(help="Any address but loopback needs SALV_PASSWORD.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=1, max=65535)] = DEFAULT_PORT,
-) -> None:
-    """Run the service: answer Label Studio and CVAT, keep the queue filled, and train."""
-    from salv.backend import service
-
-    service.serve(settings, host, port)
 
 
 @command("connect", "label-studio --project 1 --selector jsd")
@@ -55,7 +45,7 @@ def connect(
     ] = None,
     selector: Annotated[str | None, typer.Option(help=f"{SELECTOR_HELP} At first auto.")] = None,
     from_project: Annotated[
-        int | None, typer.Option(min=1, max=2**62, help="Start from this project's model, not the base weights.")
+        int | None, number_option("--from-project", "Start from this project's model, not the base weights.")
     ] = None,
     suggest_classes: Annotated[
         bool,
@@ -131,23 +121,6 @@ def import_videos(
     say(report)
 
 
-@command("train", "--project 1")
-def train(settings: "Settings", project: ProjectId = None, task: TaskId = None, host: Server = None) -> None:
-    """Retrain now on everything checked, and wait for the new model."""
-    from salv.backend.cvat import orders as cvat
-    from salv.backend.label_studio import orders
-    from salv.backend.terminal import progress_bars
-
-    context, target = find(settings, host, project, task)
-    with progress_bars() as progress:
-        report = (
-            cvat.train(context, target, progress)
-            if target.in_cvat
-            else orders.train(context, target.remote_id, progress)
-        )
-    say(report)
-
-
 @command("export", "--project 1 --out dataset --every 5")
 def export(
     settings: "Settings",
@@ -184,7 +157,7 @@ def export(
     say(report)
 
 
-@command("status", "--project 1 --json", ["home", "database_url"])
+@command("status", "--project 1 --json", STORE_SETTINGS)
 def status(
     settings: "Settings",
     project: ProjectId = None,
@@ -193,13 +166,14 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show each project's tasks, queue, model, estimated quality, suspected slips, running jobs and problems."""
-    from salv.backend.status import describe, gather_status
+    from salv.backend.status.summary import gather_status
+    from salv.backend.status.words import describe
 
     found = gather_status(settings, host, project, task)
     say([json.dumps(found, indent=2)] if as_json else describe(found))
 
 
-@command("dismiss", "3fa91c --project 1", ["home", "database_url"])
+@command("dismiss", "3fa91c --project 1", STORE_SETTINGS)
 def dismiss(
     settings: "Settings",
     ids: Annotated[list[str], typer.Argument(help="Slips, as `salv status` lists them, or mined frames' names.")],
@@ -225,7 +199,7 @@ def doctor(
     context, target = find(settings, host, project, task)
     doctor = cvat.Doctor(context, target) if target.in_cvat else Doctor(context, target.remote_id, url.rstrip("/"))
     for finding in doctor.examine():
-        say([f"{'ok' if finding.ok else 'FAILED':<7}{finding.step:<12}{finding.message}"])
+        say([f"{'ok' if finding.ok else 'FAILED':<7}{finding.step:<12}{settings.without_secrets(finding.message)}"])
         if not finding.ok:
             raise typer.Exit(1)
 

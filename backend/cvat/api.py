@@ -13,7 +13,7 @@ from typing import Any
 import urllib3
 from cvat_sdk.api_client import ApiClient, ApiException, Configuration
 
-from salv.backend.remote import ApiError, Json
+from salv.backend.remote import ApiError, Json, remedy_for
 from salv.backend.settings import Settings
 from salv.core.errors import SalvError
 
@@ -102,7 +102,8 @@ class Api:
             content: bytes = reply.data
         except (urllib3.exceptions.HTTPError, ApiException) as error:
             cause = getattr(error, "reason", None) or error
-            raise SalvError(f"CVAT can't be reached at {self.url}. Check CVAT_URL. ({cause})") from error
+            remedy = remedy_for(cause, "Check that it runs, and CVAT_URL.")
+            raise SalvError(f"CVAT can't be reached at {self.url}. {remedy} ({cause})") from error
         status, is_page = reply.status, "text/html" in reply.headers.get("content-type", "")
         if status == 401:
             raise ApiError("CVAT refuses CVAT_ACCESS_TOKEN. It may have expired, or been revoked.", status)

@@ -63,6 +63,7 @@ class CvatHost(ProjectHost):
     def check_places(self) -> dict[Frame, Place]:
         """Of two jobs' checks of one frame, ground truth counts, or else one that was asked for, or the later job's."""
         jobs = [job for job in self.jobs.values() if not (self._job and job.layout.is_truth)]
+        jobs = [job for job in jobs if job.reading.assignee not in (self.project.left_out or ())]
         ranked = sorted(
             (job.layout.is_truth, check.asked, job.layout.job, number)
             for job in jobs
@@ -89,6 +90,9 @@ class CvatHost(ProjectHost):
             frame: self.jobs[layout.job].reading.checks[number].as_check(self.labels)
             for frame, (layout, number) in self.check_places.items()
         }
+        passed |= {
+            job.layout.frame(n) for job in self.jobs.values() for n in job.reading.checks if not job.layout.is_truth
+        } - checks.keys()
         images |= dict.fromkeys(frame for frame in checks if frame.media not in clips)
         return Survey(self.labels.for_loop, clips, list(images), checks, passed)
 
@@ -117,7 +121,10 @@ class CvatHost(ProjectHost):
 
     def links(self, frames: Sequence[Frame]) -> dict[Frame, str]:
         places = {frame: self.check_places[frame] for frame in frames if frame in self.check_places}
-        return {frame: f"{self.context.cvat.url}/{layout.page(number)}" for frame, (layout, number) in places.items()}
+        return {
+            frame: f"{self.context.settings.cvat_links}/{layout.page(number)}"
+            for frame, (layout, number) in places.items()
+        }
 
     def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
         """With no frames to ask for, or in a job that is quickly tracked, propose on all of its frames."""

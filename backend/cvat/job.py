@@ -13,9 +13,9 @@ from salv.backend.cvat.layout import Layout
 from salv.backend.cvat.ledger import Ask, Ledger
 from salv.backend.cvat.link import Link
 from salv.backend.cvat.objects import read_objects
-from salv.backend.cvat.observing import observe, settle
+from salv.backend.cvat.observing import forget_outdated, observe, settle
 from salv.backend.cvat.planning import Wish, plan_writes
-from salv.backend.cvat.reading import Reading, is_finished, signature
+from salv.backend.cvat.reading import Reading, assignee_of, is_finished, signature
 from salv.backend.store.tables import CvatJob
 from salv.core.files import digest
 
@@ -55,8 +55,10 @@ class Job:
         listed = list(api.pages("issues", job_id=self.number))
         annotations = api.get(f"{self.path}/annotations")
         labels = self.link.remote.labels()
-        issues.follow(ledger, listed, api, self.number, disown)
+        issues.follow(ledger, listed, api, self.number, disown or ledger.is_restored)
         objects = read_objects(annotations, labels)
+        if ledger.is_restored:
+            forget_outdated(ledger, objects)
         settle(ledger, objects)
         settle_joins(ledger, objects, labels)
         self.repairs = follow_joins(ledger, objects, labels)
@@ -109,6 +111,7 @@ class Job:
             is_finished=self.is_finished,
             is_started=self.is_started,
             is_assigned=bool(self.document["assignee"]),
+            assignee=assignee_of(self.document),
             checks=checks,
             asked=sorted(ledger.checks("open")),
             skipped=sorted(ledger.checks("skipped")),

@@ -85,6 +85,7 @@ class Ledger(BaseModel):
     `owed` pieces are cut from an object and not yet created. `seen` is the latest write that some editor has loaded.
     `blind` holds, by frame, the boxes that SALV removed after a person may have accepted them.
     `gaps` holds the job's `updated_date` just before each write that replaced something, and just after it.
+    One that `is_restored` from a backup may lack SALV's later writes.
     """
 
     format: Literal[1] = 1
@@ -102,6 +103,7 @@ class Ledger(BaseModel):
     gaps: list[tuple[str, str | None]] = []
     joins: list[Join] = []
     joined: bool = False
+    is_restored: bool = False
 
     def own(self) -> dict[str, Version]:
         """Return the objects that are just as SALV wrote them."""

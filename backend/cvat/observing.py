@@ -62,6 +62,15 @@ def _find_created(pieces: Sequence[Piece], strangers: Sequence[Held]) -> list[st
     return names
 
 
+def forget_outdated(ledger: Ledger, objects: Mapping[str, Held]) -> None:
+    """What has changed since a backup may have been changed by SALV, and must not pass for a person's edit."""
+    for name, version in ledger.own().items():
+        if not (name in objects and objects[name].is_just(version.piece)):
+            del ledger.history[name]
+    ledger.sending, ledger.owed, ledger.gaps, ledger.is_restored = None, [], [], False
+    ledger.joins = [join for join in ledger.joins if join.name]
+
+
 def observe(ledger: Ledger, objects: Mapping[str, Held], layout: Layout) -> None:
     """Mark what people have edited or deleted. An editor that was open during a write saves an older version."""
     own, members, deleted = ledger.own(), ledger.members(), []

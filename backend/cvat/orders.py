@@ -1,5 +1,7 @@
 """`salv train` and `salv export` on a CVAT project."""
 
+from pathlib import Path
+
 import numpy as np
 
 from salv.backend.context import Context
@@ -9,7 +11,7 @@ from salv.backend.cvat.job import Job
 from salv.backend.cvat.link import Remote
 from salv.backend.home import service_is_running
 from salv.backend.hosts import do_work
-from salv.backend.orders import train_now
+from salv.backend.orders import bring_in, train_now
 from salv.backend.targets import Target
 from salv.core.boxes import Boxes, Floats
 from salv.core.errors import SalvError
@@ -21,11 +23,11 @@ from salv.workflows.export import Choices, Footage, export
 _PREVIEW_RATE = 25
 
 
-def train(context: Context, target: Target, progress: Progress) -> list[str]:
+def train(context: Context, target: Target, checkpoint: Path | None, progress: Progress) -> list[str]:
     host = _caught_up(context, target, progress)
     if not host.project.active:
         raise SalvError(f"The {target} is disconnected. Run `salv connect cvat {target.option}`.")
-    report = train_now(host)
+    report = bring_in(host, checkpoint) if checkpoint else train_now(host)
     if service_is_running(context.settings.home):
         return [*report, "The service now writes its proposals. Open editors need a reload to show them."]
     for kind in ("tend", "queue", "refresh"):
@@ -54,9 +56,7 @@ def export_project(context: Context, target: Target, choices: Choices, progress:
     # Two jobs number their tracks apart, so a frame's check and its other boxes must come from one of them.
     submitted = {frame: boxes for frame, boxes in submitted.items() if _has_all(boxes, survey.checks.get(frame))}
     report = export(host, host.loop, Footage(names, times, submitted), choices, progress)
-    if host.loop.is_behind(survey):
-        report.append(f"The model has not learnt the latest checks. `salv train {target.option}` does that.")
-    return report
+    return report + host.notes_on_export()
 
 
 def _has_all(boxes: Boxes, check: Check | None) -> bool:

@@ -27,6 +27,7 @@ class Reading(BaseModel, frozen=True):
     is_finished: bool = False
     is_started: bool = False
     is_assigned: bool = False
+    assignee: str | None = None
     checks: dict[int, JobCheck] = {}
     asked: list[int] = []
     skipped: list[int] = []
@@ -43,7 +44,12 @@ def is_finished(job: Json) -> bool:
     return bool(job["state"] == "completed" or (job["stage"] != "annotation" and job["state"] != "rejected"))
 
 
+def assignee_of(job: Json) -> str | None:
+    """CVAT keeps no author of a box, so a job's work is taken to be its assignee's."""
+    return job["assignee"]["username"] if job["assignee"] else None
+
+
 def signature(job: Json, issues: int, open_issues: Iterable[int], deleted: Iterable[int], project: str) -> str:
     """Neither issues nor deleted frames change a job's `updated_date`. `project` names its labels and rules."""
-    state = job["updated_date"], job["state"], job["stage"], bool(job["assignee"])
+    state = job["updated_date"], job["state"], job["stage"], assignee_of(job)
     return digest(state, issues, sorted(open_issues), sorted(deleted), project)

@@ -12,7 +12,8 @@ from salv.backend.context import Context
 from salv.backend.cvat import webhook, work
 from salv.backend.cvat.link import Connection
 from salv.backend.cvat.pictures import PictureModel
-from salv.backend.scheduler import Scheduler
+from salv.backend.jobs.scheduler import Scheduler
+from salv.backend.targets import Target
 from salv.core.images import decode_image
 
 _Id = Annotated[int, Field(ge=1, lt=2**62)]
@@ -32,14 +33,18 @@ def cvat_routes(context: Context, scheduler: Scheduler) -> APIRouter:
     async def event(project_id: int, request: Request) -> dict[str, str]:
         """An event only says when to look. SALV's own writes cause some too, and the look finds nothing to do."""
         projects = await run_in_threadpool(context.store.projects)
-        secret = Connection.of(next((own for own in projects if own.id == project_id), None)).secret
+        project = next((own for own in projects if own.id == project_id), None)
+        secret = Connection.of(project).secret
         signature = "sha256=" + hmac.new(secret.encode(), await request.body(), hashlib.sha256).hexdigest()
         if not (
-            secret and hmac.compare_digest(signature.encode(), request.headers.get("x-signature-256", "").encode())
+            project
+            and secret
+            and hmac.compare_digest(signature.encode(), request.headers.get("x-signature-256", "").encode())
         ):
             raise HTTPException(401, "The signature is not that of this project's webhook.")
         # Writing is due only once the job has been quiet for a while, and no event says so.
-        scheduler.hint(project_id, heard=True, for_s=work.QUIET_S + 2)
+        scheduler.hear(Target.of(project))
+        scheduler.hint(project_id, for_s=work.QUIET_S + 2)
         return {"status": "ok"}
 
     @routes.post("/cvat/detect")

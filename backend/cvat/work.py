@@ -10,7 +10,7 @@ from salv.backend.cvat.host import CvatHost, is_rewritten_with_queue
 from salv.backend.cvat.job import Job
 from salv.backend.cvat.ledger import Ask
 from salv.backend.cvat.mirror import KnownJob
-from salv.backend.project_host import Work, training_is_due
+from salv.backend.project_host import Work, learning_is_due, train, training_is_due
 from salv.core.survey import Survey
 from salv.selectors.catalogue import DEFAULT_SELECTOR, selector_named
 from salv.workflows.schedule import round_size
@@ -35,16 +35,13 @@ def _writable(host: CvatHost) -> list[KnownJob]:
     return list(unfinished) if host.labels.names else []
 
 
-def _train(host: CvatHost) -> None:
-    host.loop.learn()
-    host.note_known_labels()
-
-
 def _short_of_frames(host: CvatHost) -> Iterator[KnownJob]:
     """Yield the jobs whose queue has run low. If nobody is working on any, the first unfinished one has the queue."""
     writable = _writable(host)
     taken = {frame for frame, place in host.check_places.items() if not place.layout.is_truth}
     taken |= {job.layout.frame(n) for job in host.jobs.values() for n in (*job.reading.asked, *job.reading.skipped)}
+    left_out = (job for job in host.jobs.values() if job.reading.assignee in (host.project.left_out or ()))
+    taken |= {job.layout.frame(n) for job in left_out for n in job.reading.checks}
     busy = [job for job in writable if job.reading.is_started or job.reading.is_assigned]
     for job in busy or writable[:1]:
         if len(job.reading.asked) <= RESERVE and any(frame not in taken for frame in job.layout.frames):
@@ -64,7 +61,7 @@ def _to_queue(host: CvatHost, survey: Survey) -> Iterator[KnownJob]:
 
 
 def _queue(host: CvatHost, job: KnownJob) -> None:
-    version = host.loop.versions.current()
+    version = host.loop.versions.newest()
     count = min(round_size(version.training if version else None), MOST_A_BATCH) + RESERVE - len(job.reading.asked)
     host.model  # noqa: B018 - taken before the proposals are
     host.loop.publish(selector_named(host.project.selector or DEFAULT_SELECTOR), count, job.layout.frames.keys())
@@ -77,6 +74,7 @@ def _to_refresh(host: CvatHost, survey: Survey) -> Iterator[KnownJob]:
     if learning and host.loop.versions.current() is None:
         return
     queueing = {job.layout.job for job in _short_of_frames(host)}
+    standing = host.loop.versions.standing()
     is_idle = all(_has_been_quiet(job, IDLE_S) for job in host.jobs.values())
     for job in sorted(_writable(host), key=lambda job: not job.reading.is_started):
         reading, written = job.reading, job.reading.written
@@ -85,12 +83,13 @@ def _to_refresh(host: CvatHost, survey: Survey) -> Iterator[KnownJob]:
         if written is None:
             yield job
         elif written.model != host.model.model and not learning:
-            has_grown = host.model.trained_on >= 2 * written.trained_on
+            went_back = standing.went_back_at > written.at
+            has_grown = went_back or host.model.trained_on >= 2 * written.trained_on
             # Someone who follows the queue looks only at frames whose boxes stay, and reloads often.
             is_harmless = not reading.is_started or (reading.follows_queue and not is_rewritten_with_queue(job))
             # What they have gone through and accepted may be about to count as checked.
             is_reviewed = reading.is_started and (host.project.connection or {}).get("completion_checks")
-            was_ordered = host.project.train_requested_at > written.at
+            was_ordered = host.project.train_requested_at > written.at or (went_back and standing.held)
             if was_ordered or (has_grown and is_harmless) or (is_idle and not is_reviewed):
                 yield job
 
@@ -162,11 +161,12 @@ def _notes(host: CvatHost) -> None:
 def _job_by_job(
     find: Callable[[CvatHost, Survey], Iterator[KnownJob]], do: Callable[[CvatHost, KnownJob], None]
 ) -> Work[CvatHost]:
-    def do_all(host: CvatHost) -> None:
+    def do_all(first: CvatHost) -> None:
         """After each job, look again at what is most pressing, and at which model serves."""
+        host = first
         tried: set[tuple[int, str]] = set()
         renewed = partial(CvatHost, host.context, progress=host.progress)
-        while host.project.active:
+        while host.project.active and not (tried and first.turn_is_over):
             due = find(host, host.survey())
             job = next((job for job in due if (job.layout.job, job.reading.peoples_work) not in tried), None)
             if job is None:
@@ -180,7 +180,7 @@ def _job_by_job(
 
 
 WORK: dict[str, Work[CvatHost]] = {
-    "train": Work(training_is_due, _train),
+    "train": Work(learning_is_due, train),
     "tend": _job_by_job(_to_tend, _tend),
     "queue": _job_by_job(_to_queue, _queue),
     "refresh": _job_by_job(_to_refresh, _refresh),

@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from salv.backend.remote import ApiError, Json, ProjectGoneError
+from salv.backend.remote import ApiError, Json, ProjectGoneError, remedy_for
 from salv.backend.settings import Settings
 from salv.core.errors import SalvError
 
@@ -131,9 +131,8 @@ class Api:
             request = self._client.build_request(method, f"{self.url}{path}", **options)
             return self._client.send(request, stream=stream)
         except httpx.HTTPError as error:
-            raise SalvError(
-                f"Label Studio can't be reached at {self.url} ({error}). Check LABEL_STUDIO_URL."
-            ) from error
+            remedy = remedy_for(error, "Check that it runs, and LABEL_STUDIO_URL.")
+            raise SalvError(f"Label Studio can't be reached at {self.url} ({error}). {remedy}") from error
 
     def _authorization(self) -> str:
         if not self.has_personal_token:

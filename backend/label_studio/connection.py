@@ -1,6 +1,7 @@
 """`salv connect` and `salv disconnect`: the changes that SALV makes to a project, and their undoing."""
 
 import base64
+import re
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -108,6 +109,8 @@ def plan_connect(
     url = (url or (earlier["url"] if earlier else DEFAULT_URL)).rstrip("/")
     if not url.startswith(("http://", "https://")):
         raise SalvError(f"--url must start with http:// or https://, as in {DEFAULT_URL}.")
+    if re.match(r"https?://(?!localhost\b)[\w-]+(:\d+)?(/|$)", url):
+        raise SalvError("Label Studio takes no webhook to a name without a dot. Give --url a full name or an IP.")
     check_guards(api, remote_id, url)
     backend = find_backend(api, remote_id, earlier, url)
     # Label Studio takes live predictions from a project's first model only.

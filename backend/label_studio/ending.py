@@ -36,6 +36,4 @@ def export_project(context: Context, remote_id: int, choices: Choices, progress:
     report = export(host, host.loop, Footage(names, context.videos.times, submitted), choices, progress)
     if lost:
         report.append(f"{len(lost)} videos were left out, since they can't be read; the first is task {lost[0]}.")
-    if host.loop.is_behind(host.survey()):
-        report.append(f"The model has not learnt the latest checks. `salv train --project {remote_id}` does that.")
-    return report
+    return report + host.notes_on_export()

@@ -8,13 +8,14 @@ from itertools import chain
 from typing import Any
 
 from filelock import FileLock
-from sqlalchemy import delete, select, update
+from sqlalchemy import select, update
 
 from salv.backend.context import Context
 from salv.backend.label_studio.config import Config, parse_config
-from salv.backend.label_studio.links import links_to
+from salv.backend.label_studio.links import checked_links
 from salv.backend.label_studio.mirror import Mirror
 from salv.backend.label_studio.ordering import rank_score
+from salv.backend.label_studio.outbox import sending
 from salv.backend.label_studio.results import to_prediction
 from salv.backend.label_studio.video_survey import read_video_survey
 from salv.backend.label_studio.writes import FRAMES_AN_UPLOAD, add_predictions, create_frame_tasks, rewrite_predictions
@@ -116,7 +117,8 @@ class LabelStudioHost(ProjectHost):
         self.note_unread(errors, len(frames))
 
     def links(self, frames: Sequence[Frame]) -> dict[Frame, str]:
-        return links_to(self.context, self.project, frames)
+        links = checked_links(self.context, self.project)
+        return {frame: links[frame] for frame in frames if frame in links}
 
     def show(self, reasons: Mapping[Frame, Reason], propose: Propose) -> None:
         store = self.context.store
@@ -155,9 +157,14 @@ class LabelStudioHost(ProjectHost):
             }
             for task, sighting in proposals
         ]
-        write = rewrite_predictions if ranking and connection.get("view") else add_predictions
-        write(self.context.api, self.project.remote_id, predictions)
-        self.remember({task.remote_id: sighting for task, sighting in proposals}, ranking)
+        if not predictions:
+            return
+        with sending(self.folder, (task.remote_id for task, _ in proposals)) as doubts:
+            if ranking and connection.get("view"):
+                rewrite_predictions(self.context.api, self.project.remote_id, predictions)
+            else:
+                add_predictions(self.context.api, self.project.remote_id, predictions, doubts.tasks)
+            self.remember({task.remote_id: sighting for task, sighting in proposals}, ranking)
 
     def prediction(self, sighting: Sighting) -> Json:
         return to_prediction(sighting, self.config, self.stamp().revision)
@@ -165,13 +172,12 @@ class LabelStudioHost(ProjectHost):
     def remember(self, sightings: Mapping[int, Sighting | None], ranking: bool) -> None:
         """Record what each task was given; None for one whose proposals are owed."""
         stamp = self.stamp()
-        with self.context.store.begin() as session:
-            for task_id, sighting in sightings.items():
-                revision = stamp.revision if sighting else 0
-                key = {"project_id": self.project.id, "task_id": task_id, "ranking": ranking, "revision": revision}
-                session.execute(delete(Proposal).filter_by(**key))
-                boxes = _as_document(sighting) if sighting else None
-                session.add(Proposal(**key, model=stamp.model, boxes=boxes, made_at=time.time()))
+        shared = {"project_id": self.project.id, "ranking": ranking, "model": stamp.model, "made_at": time.time()}
+        rows = [
+            {"task_id": task, "revision": stamp.revision if seen else 0, "boxes": seen and _as_document(seen), **shared}
+            for task, seen in sorted(sightings.items())
+        ]
+        self.context.store.put(Proposal, rows)
 
     def prepared(self, task_ids: Sequence[int]) -> dict[int, Sighting]:
         """Return the proposals that background work has made for these tasks under the current revision."""
@@ -197,15 +203,17 @@ class LabelStudioHost(ProjectHost):
         found.sort(key=lambda task: (task.state == "open", task.state != "deleted"))
         return {frame: task for task in found if (frame := Frame(task.media, task.number)) in wanted}
 
-    def create_tasks(self, frames: Sequence[Frame]) -> None:
+    def create_tasks(self, frames: Sequence[Frame], may_stop: bool = False) -> None:
         """Make a task for each frame of a clip that never had one, in the order given within an upload."""
         clips, existing = self._clip_names(), self.tasks_of(frames)
         missing = {frame: place for place, frame in enumerate(frames) if frame.media in clips and frame not in existing}
         jpegs = map_ahead(lambda item: (item[0], encode_jpeg(item[1])), self.read(list(missing)), threads=2)
         done = 0
         for some in chunks(jpegs, FRAMES_AN_UPLOAD):
-            with self._lock:
-                # Another job may have made some since. A crash after the upload is mended by the next reading.
+            with sending(self.folder) as doubts, self._lock:
+                if doubts.was_cut_short:
+                    self.catch_up()
+                # Another job may have made some since.
                 existing = self.tasks_of([frame for frame, _ in some])
                 if fresh := {f: jpeg for f, jpeg in sorted(some, key=lambda s: missing[s[0]]) if f not in existing}:
                     try:
@@ -214,6 +222,8 @@ class LabelStudioHost(ProjectHost):
                         self.catch_up()
             done += len(some)
             self.progress("Uploading frames", done, len(missing))
+            if may_stop and self.turn_is_over:
+                break
         with self.context.store.begin() as session:
             for frame in missing.keys() & self.errors.keys():
                 session.merge(DamagedFrame(project_id=self.project.id, media=frame.media, number=frame.number))

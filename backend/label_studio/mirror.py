@@ -15,7 +15,9 @@ from salv.backend.remote import Json, ProjectGoneError, seconds
 from salv.backend.store.database import Store
 from salv.backend.store.surveys import clip_lengths
 from salv.backend.store.tables import CheckRow, LabelRow, Project, Proposal, Task, VideoTask
+from salv.core.boxes import Boxes
 from salv.core.files import digest
+from salv.core.fixes import count_fixes
 from salv.core.frames import Frame
 
 CLIP_KEY, FRAME_KEY = "salv_clip", "frame"
@@ -33,8 +35,11 @@ def frame_of(data: Json, config: Config, clips: Mapping[str, int]) -> Frame:
     return Frame(digest(config.location(data)))
 
 
-def deciding_annotation(annotations: Sequence[Json]) -> Json | None:
-    """Ground truth wins, then the latest. Skips are no one's word, nor are predictions accepted in bulk."""
+def deciding_annotation(annotations: Sequence[Json], left_out: Sequence[str] | None = None) -> Json | None:
+    """Ground truth wins, then the latest. Skips are no one's word, nor are predictions accepted in bulk.
+
+    One by an annotator who is `left_out` gives way to any other.
+    """
     seen = [
         annotation
         for annotation in annotations
@@ -44,7 +49,13 @@ def deciding_annotation(annotations: Sequence[Json]) -> Json | None:
             annotation.get("parent_prediction") and not annotation.get("lead_time") and not annotation.get("updated_by")
         )
     ]
+    seen = [annotation for annotation in seen if _author_of(annotation) not in (left_out or ())] or seen
     return max(seen, key=lambda a: (bool(a.get("ground_truth")), seconds(a["updated_at"]), a["id"]), default=None)
+
+
+def _author_of(annotation: Json) -> str:
+    author = annotation.get("completed_by")
+    return str(author.get("id") if isinstance(author, dict) else author)
 
 
 class Mirror:
@@ -76,6 +87,14 @@ class Mirror:
             remote_created_at=created_at,
             read_up_to=now,
         )
+        self._note_people(project.people or {})
+
+    def _note_people(self, known: Json) -> None:
+        with self._store.begin() as session:
+            authors = set(session.scalars(select(CheckRow.author).filter_by(project_id=self._id).distinct()))
+        if authors - known.keys():
+            names = {str(user["id"]): user["email"] for user in self._api.get("api/users/")}
+            self._store.update(self._id, people={own: names.get(own) or f"user {own}" for own in authors})
 
     def _note_labels(self, config: Config, now: float) -> None:
         names = {label.name for label in config.labels}
@@ -101,7 +120,7 @@ class Mirror:
             videos = {
                 task["id"]: read_video_annotation(self._api, self._store, self._id, task["id"], annotation, config)
                 for task in page
-                if config.is_video and (annotation := deciding_annotation(task["annotations"]))
+                if config.is_video and (annotation := deciding_annotation(task["annotations"], project.left_out))
             }
             with self._store.begin() as session, session.no_autoflush:
                 self._keep(session, page, config, videos)
@@ -117,7 +136,8 @@ class Mirror:
                         deleted = select(Task.remote_id).filter_by(project_id=self._id, state="deleted")
                         session.execute(delete(table).where(table.project_id == self._id, table.task_id.in_(deleted)))
                     own.checks_changed_at = own.queue_requested_at = time.time()
-                own.read_whole_at = time.time()
+                # Someone may have been left out, or let in, while this was read.
+                own.read_whole_at = time.time() if own.left_out == project.left_out else 0
 
     def _keep(
         self, session: Session, page: list[Json], config: Config, videos: Mapping[int, tuple[Json, Json]]
@@ -129,13 +149,18 @@ class Mirror:
         task_rows, check_rows = {row.remote_id: row for row in tasks}, {row.task_id: row for row in checks}
         for task in page:
             frame = frame_of(task["data"], config, clips)
-            annotation = deciding_annotation(task["annotations"])
+            annotation = deciding_annotation(task["annotations"], project.left_out)
             state = "checked" if annotation else "skipped" if task["annotations"] else "open"
             row = task_rows.get(task["id"]) or Task(project_id=self._id, remote_id=task["id"])
             # SALV makes a clip's tasks itself, for the queue as it stands.
             if state == "open" and row.state != "open" and (row.state or frame.media not in clips):
                 project.queue_requested_at = time.time()
-            row.media, row.number, row.location, row.state = *frame, config.location(task["data"]), state
+            # PostgreSQL stores no NUL, and no address has one.
+            row.media, row.number, row.location, row.state = (
+                *frame,
+                config.location(task["data"]).replace("\0", ""),
+                state,
+            )
             session.add(row)
             if config.is_video:
                 VideoTask.of(session, self._id, task["id"], row.location, config.rate(task["data"]))
@@ -149,6 +174,9 @@ class Mirror:
                     check.content, check.proposed = videos[task["id"]]
                 else:
                     check.content = read_result(annotation["result"], config).as_document()
+                    if check.fixes is None or check.content != before:
+                        proposed = Boxes.of(*((check.proposed or {}).get(key, ()) for key in ("xyxyn", "labels")))
+                        check.fixes = count_fixes(proposed, Boxes.of(**check.content["boxes"]))
                 session.add(check)
             elif check:
                 session.delete(check)
@@ -171,7 +199,6 @@ class Mirror:
 
 
 def _fill(check: CheckRow, annotation: Json) -> None:
-    author = annotation.get("completed_by")
-    check.author = str(author.get("id") if isinstance(author, dict) else author)
+    check.author = _author_of(annotation)
     check.seconds = annotation.get("lead_time")
     check.created_at, check.updated_at = seconds(annotation["created_at"]), seconds(annotation["updated_at"])

@@ -14,8 +14,9 @@ from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.mirror import CLIP_KEY, FRAME_KEY
 from salv.backend.label_studio.video_work import VideoWork
 from salv.backend.label_studio.work import WORK
-from salv.backend.orders import see_done, train_now
+from salv.backend.orders import bring_in, see_done, train_now
 from salv.backend.store.tables import Clip, Task
+from salv.backend.targets import Target
 from salv.core.errors import SalvError
 from salv.core.progress import Progress
 from salv.core.video import Video
@@ -64,12 +65,12 @@ def import_videos(
     return report
 
 
-def train(context: Context, remote_id: int, progress: Progress) -> list[str]:
-    host = LabelStudioHost(context, enrol(context, remote_id), progress)
+def train(context: Context, target: Target, checkpoint: Path | None, progress: Progress) -> list[str]:
+    host = LabelStudioHost(context, enrol(context, target.remote_id), progress)
     host.catch_up()
     if host.config.is_video:
         VideoWork(host).fetch(only_submitted=True)
-    return train_now(host)
+    return bring_in(host, checkpoint) if checkpoint else train_now(host)
 
 
 def _open_video(path: Path) -> Video:

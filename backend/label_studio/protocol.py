@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from functools import partial
 
 from salv.backend.context import Context
+from salv.backend.jobs.scheduler import Scheduler
 from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.mirror import frame_of
@@ -14,9 +15,8 @@ from salv.backend.label_studio.results import version_name
 from salv.backend.label_studio.suggestions import suggest
 from salv.backend.label_studio.video_work import VideoWork
 from salv.backend.remote import Json
-from salv.backend.scheduler import Scheduler
 from salv.backend.store.surveys import clip_lengths
-from salv.backend.targets import LABEL_STUDIO
+from salv.backend.targets import LABEL_STUDIO, Target
 from salv.core.errors import SalvError
 from salv.core.frames import Frame, Sighting
 from salv.core.survey import Survey
@@ -71,13 +71,10 @@ class Protocol:
 
     def event(self, action: str, remote_id: int) -> None:
         """Take note and return: Label Studio holds up Submit until a webhook is answered."""
-        store = self._context.store
-        training = action == "START_TRAINING"
-        project = store.enrol(LABEL_STUDIO, remote_id) if training else store.find(LABEL_STUDIO, remote_id)
-        if project and training:
-            store.update(project.id, train_requested_at=time.time())
-        if project:
-            self._scheduler.hint(project.id, heard=True)
+        if action == "START_TRAINING":
+            store = self._context.store
+            store.update(store.enrol(LABEL_STUDIO, remote_id).id, train_requested_at=time.time())
+        self._scheduler.hear(Target(LABEL_STUDIO, remote_id))
 
     def _host(self, name: str, config: str) -> LabelStudioHost:
         """A project's name is its id and, after a dot, the second at which it was created."""

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from salv.backend.label_studio.editor_frames import EditorFrames
 from salv.backend.label_studio.video_results import tracks_of
 from salv.backend.store.surveys import clip_lengths, read_checks
-from salv.backend.store.tables import CheckRow, Task, VideoTask
+from salv.backend.store.tables import CheckRow, Project, Task, VideoTask
 from salv.backend.videos import Videos
 from salv.core.boxes import Boxes
 from salv.core.frames import Check, Frame
@@ -66,6 +66,7 @@ def submitted_videos(
     """Oldest first, so that of two tasks with one video the later wins."""
     same = (CheckRow.project_id == VideoTask.project_id) & (CheckRow.task_id == VideoTask.task_id)
     query = video_tasks(project_id).add_columns(CheckRow).join(CheckRow, same).order_by(CheckRow.updated_at)
+    left_out = session.get_one(Project, project_id).left_out or []
     for task, row in session.execute(query).all():
-        if task.media and "tracks" in row.content:
+        if task.media and "tracks" in row.content and row.author not in left_out:
             yield task, row, EditorFrames(videos.times(task.media), task.rate)

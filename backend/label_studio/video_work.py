@@ -15,6 +15,7 @@ from sqlalchemy.orm import undefer
 from salv.backend.label_studio.editor_frames import EditorFrames, rate_mismatch
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.media import file_name
+from salv.backend.label_studio.outbox import sending
 from salv.backend.label_studio.results import prediction_of, version_name
 from salv.backend.label_studio.video_results import to_regions
 from salv.backend.label_studio.video_survey import video_tasks
@@ -39,6 +40,7 @@ class VideoWork:
     def __init__(self, host: LabelStudioHost) -> None:
         self._host = host
         self._store = host.context.store
+        self._has = host.context.videos.has
 
     def due(self) -> Iterator[tuple[VideoTask, bool]]:
         """Yield tasks, most pressing first, and whether each needs tracks or only its video, for training."""
@@ -49,7 +51,7 @@ class VideoWork:
         stale = [task for task in waiting if task.delivered < self._host.stamp().revision]
         ahead = {task.task_id for task in waiting[:VIDEOS_AHEAD]}
         yield from ((task, True) for task in stale if task.asked)
-        yield from ((task, False) for task, state in rows if state == "checked" and not task.media)
+        yield from ((task, False) for task, state in rows if state == "checked" and not self._has(task.media))
         yield from ((task, True) for task in stale if task.task_id in ahead)
         yield from ((task, True) for task in stale if not task.delivered)
 
@@ -62,16 +64,17 @@ class VideoWork:
 
     def _deliver(self, task_id: int, prediction: Json) -> None:
         api, revision = self._host.context.api, self._host.stamp().revision
-        with self.answering(task_id):
+        with self.answering(task_id), sending(self._host.folder, [task_id]) as doubts:
             if self._row(task_id).delivered < revision:
-                add_predictions(api, self._host.project.remote_id, [{"task": task_id, **prediction}])
+                add_predictions(api, self._host.project.remote_id, [{"task": task_id, **prediction}], doubts.tasks)
             self._change(task_id, delivered=max(revision, self._row(task_id).delivered), asked=False)
 
     def fetch(self, only_submitted: bool) -> None:
         """Get the videos that are missing now, without waiting for the background."""
-        query = video_tasks(self._host.project.id).where(VideoTask.media.is_(None))
+        query = video_tasks(self._host.project.id)
         with self._store.begin() as session:
             tasks = session.scalars(query.where(Task.state == "checked") if only_submitted else query).all()
+        tasks = [task for task in tasks if not self._has(task.media)]
         for done, task in enumerate(tasks, 1):
             self._try(task.task_id, track=False)
             self._host.progress("Fetching videos", done, len(tasks))
@@ -101,7 +104,7 @@ class VideoWork:
     def _try(self, task_id: int, track: bool) -> bool:
         with self._lock(task_id, "work"), self._passing_over(task_id):
             task = self._row(task_id)
-            media = task.media or self._fetch(task)
+            media = str(task.media) if self._has(task.media) else self._fetch(task)
             if track and task.revision < self._host.stamp().revision:
                 self._track(task, media)
             return True

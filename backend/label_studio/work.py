@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.ordering import MOST_RANKED_A_ROUND
 from salv.backend.label_studio.video_work import VideoWork
-from salv.backend.project_host import Work, training_is_due
+from salv.backend.project_host import Work, learning_is_due, train
 from salv.backend.store.tables import CheckRow, Clip, Proposal, Task
 from salv.core.frames import Frame
 from salv.core.streams import chunks
@@ -22,8 +22,7 @@ _PREDICTIONS_A_REQUEST = 200
 
 
 def _train(host: LabelStudioHost) -> None:
-    host.loop.learn()
-    host.note_known_labels()
+    train(host)
     # Elsewhere this comes with each round of the queue, whose detections it shares.
     if host.config.is_video:
         survey = host.survey()
@@ -78,7 +77,7 @@ def _import_is_due(host: LabelStudioHost, survey: Survey) -> bool:
 
 
 def _import(host: LabelStudioHost) -> None:
-    host.create_tasks(list(filter(host.survey().is_open, _frames_without_tasks(host))))
+    host.create_tasks(list(filter(host.survey().is_open, _frames_without_tasks(host))), may_stop=True)
 
 
 def _stale_tasks(host: LabelStudioHost) -> list[tuple[Task, bool]]:
@@ -110,6 +109,8 @@ def _refresh_is_due(host: LabelStudioHost, survey: Survey) -> bool:
 def _refresh(host: LabelStudioHost) -> None:
     stale, proposer = _stale_tasks(host), host.loop.proposer(host.survey())
     for done, some in enumerate(chunks(stale, _PREDICTIONS_A_REQUEST)):
+        if done and host.turn_is_over:
+            return
         host.progress("Writing predictions", done * _PREDICTIONS_A_REQUEST, len(stale))
         proposals = proposer.propose([Frame(task.media, task.number) for task, _ in some])
         if host.context.store.project(host.project.id).revision != host.stamp().revision:
@@ -128,15 +129,18 @@ def _videos_are_due(host: LabelStudioHost, survey: Survey) -> bool:
     return host.config.is_video and any(VideoWork(host).due())
 
 
-def _videos(host: LabelStudioHost) -> None:
+def _videos(first: LabelStudioHost) -> None:
     """After each video, look again at what is most pressing, and at which model serves."""
+    host = first
     while host.project.active and host.config.is_video and (due := next(VideoWork(host).due(), None)):
         VideoWork(host).do(*due)
+        if first.turn_is_over:
+            return
         host = LabelStudioHost(host.context, host.context.store.project(host.project.id), host.progress)
 
 
 WORK: dict[str, Work[LabelStudioHost]] = {
-    "train": Work(training_is_due, _train),
+    "train": Work(learning_is_due, _train),
     "queue": Work(_queue_is_due, _queue),
     "import": Work(_import_is_due, _import),
     "refresh": Work(_refresh_is_due, _refresh),

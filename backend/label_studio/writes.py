@@ -1,6 +1,6 @@
 """The calls that write frame tasks and predictions to Label Studio."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from salv.backend.label_studio.api import Api
 from salv.backend.label_studio.config import Config
@@ -36,7 +36,14 @@ def create_frame_tasks(
     api.post(f"api/projects/{project_id}/import", tasks)
 
 
-def add_predictions(api: Api, project_id: int, predictions: Sequence[Json]) -> None:
+def add_predictions(api: Api, project_id: int, predictions: Sequence[Json], doubted: Set[int] = frozenset()) -> None:
+    """The `doubted` tasks are asked first whether they have theirs already."""
+
+    def has_landed(prediction: Json) -> bool:
+        there = api.get("api/predictions/", task=prediction["task"])
+        return any(all(own[key] == prediction[key] for key in ("model_version", "score")) for own in there)
+
+    predictions = [own for own in predictions if not (own["task"] in doubted and has_landed(own))]
     if not predictions:
         return
     # Label Studio drops an invalid prediction and still reports success.

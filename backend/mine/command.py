@@ -14,7 +14,6 @@ from salv.backend.mine.desk import Answers, Desk, FilesDesk
 from salv.backend.mine.feeds import Feeds, open_feeds, place_of_recording, place_of_stream
 from salv.backend.mine.report import describe_haul, describe_standing
 from salv.backend.settings import Settings
-from salv.backend.terminal import progress_bars
 from salv.core.errors import SalvError
 from salv.core.files import WORKSPACE, working_in
 from salv.core.progress import Progress
@@ -51,20 +50,22 @@ class Wishes:
     host: str | None = None
 
 
-def mine(settings: Settings, sources: Sequence[str], wishes: Wishes, say: Callable[[Sequence[str]], None]) -> None:
+def mine(
+    settings: Settings, sources: Sequence[str], wishes: Wishes, say: Callable[[Sequence[str]], None], progress: Progress
+) -> list[str]:
+    """Tell of each of a stream's spells with `say`, and return the report of the last."""
     feeds = open_feeds(sources)
-    _check_wishes(wishes, feeds)
+    check_wishes(wishes, feeds)
     with working_in(wishes.out):
         collection, deadline = Collection(wishes.out), time.monotonic() + 60 * (wishes.minutes or float("inf"))
         _remember(collection, wishes)
-        with progress_bars() as progress:
-            run = _Run(_desk(settings, collection, wishes, progress), collection, wishes, progress)
-            while run.spell(feeds, deadline):
-                say(run.report)
-    say(run.report)
+        run = _Run(_desk(settings, collection, wishes, progress), collection, wishes, progress)
+        while run.spell(feeds, deadline):
+            say(run.report)
+    return run.report
 
 
-def _check_wishes(wishes: Wishes, feeds: Feeds) -> None:
+def check_wishes(wishes: Wishes, feeds: Feeds) -> None:
     out = wishes.out
     parse_zones(wishes.method.ignore)
     parse_zones([wishes.method.rules.area] if wishes.method.rules.area else [], None, "--compare-area")

@@ -17,6 +17,7 @@ from salv.backend.home import service_is_running
 from salv.backend.label_studio.config import parse_config
 from salv.backend.label_studio.connection import enrol
 from salv.backend.label_studio.host import LabelStudioHost
+from salv.backend.label_studio.outbox import sending
 from salv.backend.label_studio.writes import FRAMES_AN_UPLOAD, upload
 from salv.backend.mine.desk import Answers, exclude
 from salv.backend.orders import train_now
@@ -133,6 +134,9 @@ class _LabelStudioDesk(_ProjectDesk):
             return {Frame(media) for media in session.scalars(query)}
 
     def recover(self, finds: Sequence[Find]) -> None:
+        if finds:
+            with sending(self.host.folder):
+                self.host.catch_up()
         self.mark_sent(self._propose(finds))
 
     def send(self, finds: Sequence[Find]) -> None:
@@ -146,7 +150,8 @@ class _LabelStudioDesk(_ProjectDesk):
         about = ({"video": find.source, "frame": find.number, "why": find.why} for find in finds)
         key = self.host.config.data_key
         tasks = [{"data": data | {key: find.parcel}} for data, find in zip(about, finds, strict=True)]
-        api.post(f"api/projects/{remote_id}/import", tasks)
+        with sending(self.host.folder):
+            api.post(f"api/projects/{remote_id}/import", tasks)
         self.host.catch_up()
         self._propose(finds)
 

@@ -1,7 +1,7 @@
 """Opening the store, and the operations on it that every host needs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -10,28 +10,44 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
-from sqlalchemy import create_engine, delete, select, update
-from sqlalchemy.exc import IntegrityError, SQLAlchemyError
+from sqlalchemy import create_engine, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import IntegrityError, OperationalError, SQLAlchemyError
 from sqlalchemy.orm import Session, sessionmaker
 
 from salv.backend.settings import Settings
-from salv.backend.store.tables import Activity, Project
-from salv.core.errors import SalvError
+from salv.backend.store.tables import Activity, Document, Project, Table
+from salv.core.errors import SalvError, explain
 from salv.core.progress import Progress, no_progress
 
-_BUSY_TIMEOUT_S = 30
+_SQLITE: Document = {"connect_args": {"timeout": 30}, "max_overflow": -1}
+# PostgreSQL allows 100 connections by default, which the service and its workers share.
+_POSTGRESQL: Document = {
+    "connect_args": {"connect_timeout": 2, "client_encoding": "utf8"},
+    "max_overflow": 20,
+    "pool_pre_ping": True,
+}
 _REPORT_EVERY_S = 0.5
+
+
+def problem_of(error: BaseException, settings: Settings) -> str:
+    """Put a failure into words that may be shown. SQLAlchemy's own would quote the statement, with its values."""
+    if isinstance(error, OperationalError) and "disk is full" not in str(error.orig):
+        cause = str(error.orig).partition("\n")[0]
+        return settings.without_secrets(f"The database can't be used ({cause}). SALV goes on once it can.")
+    return settings.without_secrets(explain(error))
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        sqlite = settings.database.startswith("sqlite")
+        self._settings = settings
+        self.is_sqlite = settings.database.startswith("sqlite")
         try:
-            arguments = {"timeout": _BUSY_TIMEOUT_S} if sqlite else {}
-            self.engine = create_engine(settings.database, connect_args=arguments, max_overflow=-1)
+            options = _SQLITE if self.is_sqlite else _POSTGRESQL
+            self.engine = create_engine(settings.database, hide_parameters=True, **options)
             with FileLock(settings.home / ".migrating"), self.engine.begin() as connection:
-                if sqlite:
+                if self.is_sqlite:
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                     # The driver would commit each CREATE by itself, and a kill would leave half a schema.
                     connection.exec_driver_sql("BEGIN")
@@ -40,12 +56,22 @@ class Store:
                 command.upgrade(config, "head")
         except CommandError as error:
             raise SalvError(f"The store was written by a later SALV. Upgrade this one. ({error})") from error
-        except (SQLAlchemyError, ImportError) as error:
-            raise SalvError(f"The store can't be opened: {getattr(error, 'orig', error)}") from error
+        except SQLAlchemyError as error:
+            cause = settings.without_secrets(str(getattr(error, "orig", error)).partition("\n")[0])
+            raise SalvError(f"The store can't be opened: {cause}") from error
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
 
     def begin(self) -> AbstractContextManager[Session]:
         return self._sessions.begin()
+
+    def put(self, table: type[Table], rows: Sequence[Document]) -> None:
+        """Add rows, or change the given columns of those that have the same key, even if another writer just did."""
+        if rows:
+            keys = [column.name for column in table.__table__.primary_key]
+            insert = (sqlite.insert if self.is_sqlite else postgresql.insert)(table)
+            changes = {name: insert.excluded[name] for name in rows[0] if name not in keys}
+            with self.begin() as session:
+                session.execute(insert.on_conflict_do_update(index_elements=keys, set_=changes), rows)
 
     def project(self, project_id: int) -> Project:
         with self.begin() as session:
@@ -99,12 +125,15 @@ class Store:
 
     def note(self, project_id: int, kind: str, problem: str | None) -> None:
         """Record how a short piece of work ended."""
-        self._replace(Activity(project_id=project_id, kind=kind, finished_at=time.time(), problem=problem))
+        problem = problem and self._settings.without_secrets(problem)
+        self._start(project_id, kind, finished_at=time.time(), problem=problem)
 
     @contextmanager
-    def activity(self, project_id: int, kind: str, also: Progress = no_progress) -> Iterator[Progress]:
+    def activity(
+        self, project_id: int, kind: str, also: Progress = no_progress, worker: str | None = None
+    ) -> Iterator[Progress]:
         """Record the start, progress and end of long work."""
-        self._replace(Activity(project_id=project_id, kind=kind))
+        self._start(project_id, kind, finished_at=None, problem=None, worker=worker)
         reported_at = 0.0
 
         def change(**values: Any) -> None:
@@ -115,18 +144,23 @@ class Store:
             nonlocal reported_at
             also(stage, done, total)
             if done == total or time.monotonic() - reported_at > _REPORT_EVERY_S:
+                # A training is not given up because its progress can't be recorded.
+                with suppress(OperationalError):
+                    change(stage=stage, done=done, total=total)
                 reported_at = time.monotonic()
-                change(stage=stage, done=done, total=total)
 
         try:
             yield progress
         except Exception as error:
-            change(finished_at=time.time(), problem=str(error) if isinstance(error, SalvError) else repr(error))
+            change(finished_at=time.time(), problem=problem_of(error, self._settings), failures=Activity.failures + 1)
             raise
-        change(finished_at=time.time())
+        change(finished_at=time.time(), failures=0)
 
-    def _replace(self, activity: Activity) -> None:
-        activity.started_at = time.time()
-        with self.begin() as session:
-            session.execute(delete(Activity).filter_by(project_id=activity.project_id, kind=activity.kind))
-            session.add(activity)
+    def close_activity(self, project_id: int, kind: str) -> None:
+        """End the record of work whose process died. The caller holds that work's lock."""
+        if (last := self.activities(project_id).get(kind)) and not last.finished_at:
+            self._start(project_id, kind, finished_at=time.time())
+
+    def _start(self, project_id: int, kind: str, **values: Any) -> None:
+        fresh = {"project_id": project_id, "kind": kind, "started_at": time.time(), "stage": "", "done": 0, "total": 0}
+        self.put(Activity, [fresh | values])

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, defer
 
-from salv.backend.store.tables import CheckRow, Clip, DamagedFrame, LabelRow, Task
+from salv.backend.store.tables import CheckRow, Clip, DamagedFrame, LabelRow, Project, Task
 from salv.core.boxes import Boxes, corners
 from salv.core.frames import Check, Frame
 from salv.core.labels import Label
@@ -29,6 +29,8 @@ def read_survey(session: Session, project_id: int, labels: Sequence[Label]) -> S
     damaged = session.scalars(select(DamagedFrame).filter_by(project_id=project_id))
     passed |= {Frame(row.media, row.number) for row in damaged}
     checks = {frames[task]: check for task, check in read_checks(session, project_id).items() if task in frames}
+    # The host will not ask again for a task that someone who is left out has done.
+    passed |= {frame for _, frame, state in tasks if state == "checked"} - checks.keys()
     return Survey(labels, clips, list(images), checks, passed)
 
 
@@ -38,7 +40,8 @@ def read_checks(session: Session, project_id: int) -> dict[int, Check]:
     A host does not say when a label was added: it is there from when SALV saw it, or a person first used it.
     Mending one box of an old annotation does not check the frame for later labels.
     """
-    rows = session.scalars(select(CheckRow).filter_by(project_id=project_id).order_by(CheckRow.updated_at)).all()
+    query = select(CheckRow).filter_by(project_id=project_id).order_by(CheckRow.updated_at)
+    rows = session.scalars(query.options(defer(CheckRow.proposed), defer(CheckRow.fixes))).all()
     labels = session.scalars(select(LabelRow).filter_by(project_id=project_id)).all()
     since = {label.name: label.seen_at for label in labels}
     originals = {label.name for label in labels if label.original}
@@ -48,8 +51,8 @@ def read_checks(session: Session, project_id: int) -> dict[int, Check]:
         for name in since.keys() & row.content["boxes"]["labels"]:
             since[name] = min(since[name], row.updated_at)
 
-    checks = {}
-    for row in rows:
+    checks, left_out = {}, session.get_one(Project, project_id).left_out or []
+    for row in (row for row in rows if row.author not in left_out):
         # An editor that was already open when a label came does not offer it.
         opened_at = row.created_at - (row.seconds or 0)
         known = {name for name, time in since.items() if time <= (row.created_at if name in originals else opened_at)}

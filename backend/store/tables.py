@@ -47,6 +47,23 @@ class Project(Table):
     queue_round: Mapped[int] = mapped_column(default=0)
     queue_reserve: Mapped[int] = mapped_column(default=0)
 
+    # Annotators' names by their ids, and the ids of those whose work is not learnt from.
+    people: Mapped[Document | None]
+    left_out: Mapped[list[str] | None]
+    mining: Mapped[Document | None]
+
+
+class Worker(Table):
+    """A process that takes jobs, the service included. `rules` holds the settings that all must share."""
+
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    is_trainer: Mapped[bool]
+    rules: Mapped[Document | None]
+    seen_at: Mapped[float]
+
 
 class _InProject(Table):
     __abstract__ = True
@@ -117,6 +134,8 @@ class CheckRow(_InProject):
     proposed: Mapped[Document | None]
     # 0 stands for the base weights.
     proposed_by: Mapped[int | None]
+    # `Fixes`, kept so that the status page need not compare every frame again.
+    fixes: Mapped[Document | None]
 
 
 class Proposal(_InProject):
@@ -187,3 +206,6 @@ class Activity(_InProject):
     done: Mapped[int] = mapped_column(default=0)
     total: Mapped[int] = mapped_column(default=0)
     problem: Mapped[str | None]
+    worker: Mapped[str | None]
+    # In a row, up to now.
+    failures: Mapped[int] = mapped_column(default=0, server_default="0")

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel
 
 from salv.core.boxes import Boxes, corners, match
-from salv.core.files import write_atomically
+from salv.core.stored import Stored
 from salv.workflows.uniting.filling import Answer, Question
 
 MOST_QUESTIONS = 2000
@@ -28,20 +27,19 @@ class Server(BaseModel):
     sheets: list[Sheet] = []
 
 
-class Review(BaseModel):
+class Review(Stored):
     """`answers` are by the question's id, or for a server by the sheet's name."""
 
-    format: Literal[1] = 1
     questions: dict[str, Question] = {}
     answers: dict[str, list[Answer]] = {}
     servers: dict[str, Server] = {}
 
     @classmethod
     def read(cls, path: Path) -> "Review":
-        return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
+        return cls.find(path) or cls()
 
     def write(self, path: Path) -> None:
-        write_atomically(path, self.model_dump_json().encode())
+        self.save(path)
 
     def all_answers(self) -> list[Answer]:
         return [answer for own in self.answers.values() for answer in own]

@@ -40,6 +40,7 @@ services:
       # Not by way of Traefik, which answers only to the name in CVAT_HOST.
       CVAT_URL: ${CVAT_URL:?set it to http://cvat-server:8080}
       CVAT_ACCESS_TOKEN: ${CVAT_ACCESS_TOKEN:?a token that is not read-only}
+      SALV_CVAT_LINK_URL: ${SALV_CVAT_LINK_URL:-http://${CVAT_HOST:-localhost}:8080}
     ports:
       - 127.0.0.1:${SALV_PORT:-9090}:9090
     volumes:

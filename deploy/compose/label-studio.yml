@@ -33,6 +33,7 @@ services:
       SALV_PASSWORD: ${SALV_PASSWORD:?a password for SALV}
       LABEL_STUDIO_URL: ${LABEL_STUDIO_URL:?set it to http://label-studio:8080}
       LABEL_STUDIO_API_KEY: ${LABEL_STUDIO_API_KEY:?a token from Account & Settings}
+      SALV_LABEL_STUDIO_LINK_URL: ${SALV_LABEL_STUDIO_LINK_URL:-http://localhost:${LABEL_STUDIO_PORT:-8080}}
     ports:
       - 127.0.0.1:${SALV_PORT:-9090}:9090
     volumes:

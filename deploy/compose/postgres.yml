@@ -22,6 +22,8 @@ x-salv: &salv
     LABEL_STUDIO_API_KEY: ${LABEL_STUDIO_API_KEY:-}
     CVAT_URL: ${CVAT_URL:-}
     CVAT_ACCESS_TOKEN: ${CVAT_ACCESS_TOKEN:-}
+    SALV_LABEL_STUDIO_LINK_URL: ${SALV_LABEL_STUDIO_LINK_URL:-http://localhost:${LABEL_STUDIO_PORT:-8080}}
+    SALV_CVAT_LINK_URL: ${SALV_CVAT_LINK_URL:-http://${CVAT_HOST:-localhost}:8080}
   extra_hosts: [host.docker.internal:host-gateway]
   volumes:
     - salv-home:/var/lib/salv

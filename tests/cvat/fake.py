@@ -298,7 +298,7 @@ class FakeCvat:
     def change_job(self, number):
         job, changes = self.one("jobs", number), dict(self.body)
         if "assignee" in changes:
-            changes["assignee"] = {"id": changes["assignee"]}
+            changes["assignee"] = {key: self.tables["users"][changes["assignee"]][key] for key in ("id", "username")}
         job.update({"state": "new"} if "stage" in changes else {}, **changes)
         self._touch(job)
         return public(job)

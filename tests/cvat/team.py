@@ -15,13 +15,12 @@ from salv.backend.cvat.connection import Options, plan_connect
 from salv.backend.cvat.host import CvatHost
 from salv.backend.cvat.job import Job
 from salv.backend.hosts import do_work, due_work
-from salv.backend.settings import load_settings
 from salv.backend.targets import CVAT, Target
 from salv.core.boxes import Boxes, iou
 from salv.core.frames import Sighting
 from salv.core.images import encode_jpeg
 from tests import scenes
-from tests.support import run_salv
+from tests.support import run_salv, settings_of
 
 SCALE = np.array([scenes.WIDTH, scenes.HEIGHT] * 2)
 CAR, OTHER_CAR, PERSON = [10, 10, 70, 54], [200, 10, 260, 54], [100, 100, 140, 162]
@@ -52,12 +51,14 @@ class Team:
             "CVAT_URL": site.url,
             "CVAT_ACCESS_TOKEN": bot.token,
         }
-        self.context = Context(
-            load_settings(home=home, weights=weights, cvat_url=site.url, cvat_access_token=bot.token)
-        )
+        self.use()
         # Nothing listens here unless a test starts the service.
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+
+    def use(self, **settings):
+        self.settings |= settings
+        self.context = Context(settings_of(self.settings))
 
     def project(self, *labels):
         self.id = self.site.project(labels or ["car", "person"])

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from functools import cached_property
 
 import httpx
 import numpy as np
@@ -9,12 +10,11 @@ import numpy as np
 from deploy.servers import Login, free_port, start_salv
 from salv.backend.context import Context
 from salv.backend.label_studio.host import LabelStudioHost
-from salv.backend.settings import load_settings
-from salv.backend.status import gather_status
+from salv.backend.status.summary import project_status
 from salv.backend.store.database import Store
 from salv.backend.targets import LABEL_STUDIO
 from salv.core.boxes import Boxes
-from tests.support import environment, eventually, run_salv
+from tests.support import environment, eventually, run_salv, settings_of
 
 ADMIN = Login("admin@example.com", "a test password", "0123456789abcdef" * 2)
 
@@ -76,21 +76,22 @@ class Person:
 class Backend:
     """A `salv serve` process, and the commands that share its settings."""
 
-    def __init__(self, **settings):
-        self.settings = settings
+    def __init__(self, log=None, **settings):
+        self.settings, self.loaded = settings, settings_of(settings)
+        self.log = log or settings["SALV_HOME"] / "service.log"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
 
     def start(self):
-        self.server = start_salv(self.port, environment(**self.settings), self.settings["SALV_HOME"] / "service.log")
+        self.server = start_salv(self.port, environment(**self.settings), self.log)
         self.server.wait_until_healthy()
 
     def run(self, *words, succeeds=True, **settings):
         return run_salv(self.settings | settings, *words, succeeds=succeeds)
 
-    @property
+    @cached_property
     def store(self):
-        return Store(load_settings(home=self.settings["SALV_HOME"]))
+        return Store(self.loaded)
 
 
 class Project:
@@ -108,16 +109,15 @@ class Project:
     def status(self):
         return json.loads(self.salv("status", "--json"))["projects"][0]
 
-    def wait_for(self, **expected):
+    def wait_for(self, timeout=180, **expected):
         def reached():
             # In this process: starting `salv status` again and again would take a core from the service.
-            [status] = gather_status(load_settings(home=self.backend.settings["SALV_HOME"]), None, self.id, None)[
-                "projects"
-            ]
-            return all(status[key] == value for key, value in expected.items())
+            row = self.stored()
+            status = row and project_status(self.backend.loaded, self.backend.store, row, running=True)
+            return status and all(status[key] == value for key, value in expected.items())
 
         try:
-            eventually(reached)
+            eventually(reached, timeout)
         except AssertionError:
             raise AssertionError(f"wanted {expected}, got {self.status()}") from None
 
@@ -125,7 +125,7 @@ class Project:
         return self.backend.store.find(LABEL_STUDIO, self.id)
 
     def checks(self):
-        context = Context(load_settings(home=self.backend.settings["SALV_HOME"]))
+        context = Context(self.backend.loaded)
         return LabelStudioHost(context, self.stored()).survey().checks
 
     def wait_for_queue(self):
