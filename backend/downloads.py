@@ -39,10 +39,14 @@ class Sink:
 
     def fill(self, reply: httpx.Response, name: str) -> None:
         deadline = time.monotonic() + self.most_seconds
+        refusal = SalvError(
+            f"{name} is past SALV's limit of {self.most_bytes // 2**20:,} MiB or {self.most_seconds:g} s."
+        )
+        if int(reply.headers.get("content-length", 0)) > self.most_bytes:
+            raise refusal
         for chunk in reply.iter_bytes():
             if self.file.tell() + len(chunk) > self.most_bytes or time.monotonic() > deadline:
-                limits = f"{self.most_bytes // 2**20:,} MiB or {self.most_seconds:g} s"
-                raise SalvError(f"{name} is past SALV's limit of {limits}.")
+                raise refusal
             self.file.write(chunk)
 
 

@@ -35,6 +35,8 @@ def open_checkpoint(path: Path) -> DetectionModel:
 
 def save_checkpoint(network: DetectionModel, path: Path) -> None:
     settings = {"task": "detect", "imgsz": long_side_of(network)}
+    # Loading notes the file's path, which would otherwise travel with every exported model.
+    vars(network).pop("pt_path", None)
     torch.save({"model": network.cpu().eval(), "train_args": settings, "version": ultralytics.__version__}, path)
 
 

@@ -1,8 +1,13 @@
 import http.client
 import io
+import os
+from base64 import b64encode
 
 import httpx
+import psutil
 import pytest
+from dbos import DBOSClient
+from PIL import Image
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
@@ -16,8 +21,8 @@ from salv.backend.web.guard import Guard
 from salv.core.errors import SalvError
 from salv.core.images import encode_jpeg
 from tests import scenes
-from tests.label_studio.studio import config_of
-from tests.support import environment, run_salv, web_server
+from tests.label_studio.studio import config_of, video_config_of
+from tests.support import environment, eventually, run_salv, settings_of, web_server
 
 JPEG = encode_jpeg(scenes.scene(0)[0])
 CONFIG = config_of("car")
@@ -177,3 +182,65 @@ def test_a_secret_that_a_server_repeats_is_not_shown(local_settings):
             assert "Token … is odd" in run_salv(local_settings | settings, *words, "--project", 1, succeeds=False)
     refusal = run_salv({"SALV_DATABASE_URL": "postgresql://salv:se@cret@db/salv"}, "status", succeeds=False)
     assert "%40" in refusal and "cret" not in refusal
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_a_job_that_someone_stored_as_a_pickle_runs_no_code(guarded, local_settings, tmp_path):
+    client = DBOSClient(system_database_url=settings_of(local_settings).jobs_database)
+    options = {"workflow_name": "job", "queue_name": "quick-anyone", "app_version": "2"}
+    job = client.enqueue(options, Trap(tmp_path / "ran"), 1)
+    log = local_settings["SALV_HOME"] / "guarded.log"
+    eventually(lambda: (tmp_path / "ran").exists() or "does not load" in log.read_text(), 30)
+    client.delete_workflow(job.workflow_id)
+    client.destroy()
+    assert not (tmp_path / "ran").exists()
+
+
+def vast_png(side=40_000):
+    """A small file that would decode to 4.8 GB."""
+    Image.new("1", (side, side)).save(content := io.BytesIO(), "PNG")
+    return content.getvalue()
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_DATA"), reason="caps another process's memory, as Linux can")
+def test_what_is_past_the_limits_is_refused_under_a_memory_cap(local_settings, base, tmp_path):
+    bomb = vast_png()
+
+    def files(path):
+        return 200, {"Content-Length": 2**40} if "endless" in path else {}, bomb if "bomb" in path else JPEG
+
+    with web_server(files) as (address, _):
+        settings = local_settings | {"SALV_HOME": tmp_path, "SALV_ALLOWED_HOSTS": address}
+        (tmp_path / "compiled").symlink_to(local_settings["SALV_HOME"] / "compiled")
+        server = start_salv(free_port(), environment(**settings), tmp_path / "log")
+        try:
+            server.wait_until_healthy()
+            client = httpx.Client(base_url=server.url, timeout=20, trust_env=False)
+
+            def predict(name, config=CONFIG, project=1):
+                task = {"id": 1, "data": dict.fromkeys(("image", "video"), f"http://{address}/{name}")}
+                return client.post("/predict", json={"project": project, "label_config": config, "tasks": [task]})
+
+            assert predict("fine.jpg").json()["results"] != [[]]
+            service = psutil.Process(server.process.pid)
+            # Threads reserve their stacks under this limit too.
+            service.rlimit(psutil.RLIMIT_DATA, (service.memory_info().data + 600 * 2**20,) * 2)
+            replies = [predict(name) for name in ("bomb.png", "endless.jpg")]
+            replies += [predict(name, video_config_of("car"), 2) for name in ("bomb.mp4", "endless.mp4")]
+            assert [reply.json() for reply in replies] == [{"results": [[]]}] * 4
+            assert "150,000,000 pixels" in client.post("/cvat/detect", json={"image": b64encode(bomb).decode()}).text
+            deep = client.post("/predict", content="[" * 10**6, headers={"Content-Type": "application/json"})
+            assert deep.status_code in (400, 422)
+            assert predict("fine.jpg").json()["results"] != [[]]
+        finally:
+            server.stop()
+    log = server.log.read_text()
+    assert all(words in log for words in ("150,000,000 pixels", "256 MiB", "32,768 MiB")), log
+    assert log.count("The video of task 1 can't be read") == 2 and "Traceback" not in log, log

@@ -55,7 +55,8 @@ def test_a_backup_carries_a_store_to_postgresql_and_back(tmp_path, postgres):
         {"SALV_HOME": tmp_path / "third"},
     ]
     for step, (source, target) in enumerate(pairwise(places)):
-        assert "2 projects and 1 videos" in run_salv(source, "backup", backup := tmp_path / f"{step}.zip")
+        backup = tmp_path / f"{step}.zip"
+        assert "2 projects and 1 videos" in run_salv(source, "backup", backup)
         assert backup.stat().st_mode & 0o077 == 0
         run_salv(target, "restore", backup)
         assert_whole(target)

@@ -12,9 +12,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import NoReturn
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions
 from dbos import error as dbos_errors
+from dbos._serialization import DBOSDefaultSerializer
 
 # DBOS resumes only the jobs of its own application version. Change it when a job's arguments or steps do.
 _JOB_FORMAT = "2"
@@ -50,10 +52,16 @@ _QUICK = _Lane("quick", (Role.ANYONE,), 4)
 _LANES = {"train": _TRAIN, "mine": _MINE, "import": _LONG, "refresh": _LONG, "videos": _LONG}
 
 
+def _refuse_pickle(serialized_data: str) -> NoReturn:
+    raise ValueError("a job was stored as a pickle, which SALV does not load")
+
+
 class Jobs:
     """A job is a kind of work on a project. `work` must be safe to repeat. A process has one of these."""
 
     def __init__(self, database: str, executor: str, roles: Set[Role], work: Callable[[str, int], None]) -> None:
+        # Whatever its serializer, DBOS unpickles a row that asks for it, and has no setting against that.
+        DBOSDefaultSerializer.deserialize = _refuse_pickle  # type: ignore[method-assign]
         DBOS(
             config={
                 "name": "salv",
@@ -85,8 +93,8 @@ class Jobs:
 
         self._job = job
         queues = {lane.queue(role): (lane, role) for lane in {*_LANES.values(), _QUICK} for role in lane.roles}
-        listened_to = [name for name, (_, role) in queues.items() if role in roles]
-        DBOS.listen_queues(listened_to)
+        self._listened_to = [name for name, (_, role) in queues.items() if role in roles]
+        DBOS.listen_queues(self._listened_to)
         DBOS.launch()
         # Its messages then take the form of SALV's own, with secrets removed.
         logging.getLogger("dbos").handlers.clear()
@@ -103,7 +111,8 @@ class Jobs:
         with suppress(dbos_errors.DBOSQueueDeduplicatedError):
             with SetEnqueueOptions(deduplication_id=f"{kind} {project_id}"):
                 self._queues[name].enqueue(self._job, kind, project_id)
-            DBOS.wake_queue(name)
+            if name in self._listened_to:
+                DBOS.wake_queue(name)
 
     def take_over(self, living: Set[str]) -> set[str]:
         """Put the jobs of all other executors back in their queues, and name those executors."""

@@ -11,7 +11,7 @@ from contextlib import suppress
 from sqlalchemy.exc import SQLAlchemyError
 
 from salv.backend.context import Context
-from salv.backend.hosts import do_work
+from salv.backend.hosts import do_work, kinds_of
 from salv.backend.jobs import crew
 from salv.backend.jobs.engine import Jobs
 from salv.backend.jobs.troubles import Troubles
@@ -71,7 +71,9 @@ class Hand:
             project = store.project(project_id)
             fields = {"host": project.host, "project": project.remote_id, "job": kind}
             with self._troubles.noting(f"Project {project.remote_id}: {kind}", **fields):
-                if do_work(self._context, kind, project_id, turn_s=TURN_S, worker=self.row.name):
+                if kind in kinds_of(project) and do_work(
+                    self._context, kind, project_id, turn_s=TURN_S, worker=self.row.name
+                ):
                     seconds = round(time.monotonic() - started_at, 1)
                     log.info("Project %d: %s done.", project.remote_id, kind, extra=fields | {"seconds": seconds})
                     store.update(project_id, read_requested_at=time.time() + _LOOK_AFTER_S)

@@ -28,6 +28,7 @@ MOST_SECONDS = 30
 MOST_VIDEO_SECONDS = 15
 _PREDICTIONS_AT_ONCE = 8
 _VIDEOS_AT_ONCE = 2
+START_TRAINING = "START_TRAINING"
 
 
 class Protocol:
@@ -71,7 +72,7 @@ class Protocol:
 
     def event(self, action: str, remote_id: int) -> None:
         """Take note and return: Label Studio holds up Submit until a webhook is answered."""
-        if action == "START_TRAINING":
+        if action == START_TRAINING:
             store = self._context.store
             store.update(store.enrol(LABEL_STUDIO, remote_id).id, train_requested_at=time.time())
         self._scheduler.hear(Target(LABEL_STUDIO, remote_id))

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 
-from salv.backend.label_studio.protocol import Protocol
+from salv.backend.label_studio.protocol import START_TRAINING, Protocol
 
 _Id = Annotated[int, Field(ge=0, lt=2**63)]
 _REQUESTS_AT_ONCE = 128
@@ -67,8 +68,11 @@ def label_studio_routes(protocol: Protocol) -> APIRouter:
         return {"results": [prediction or [] for prediction in predictions]}
 
     @routes.post("/webhook")
-    def webhook(event: _Event) -> dict[str, str]:
-        if event.project:
+    async def webhook(event: _Event) -> dict[str, str]:
+        """Only a request to train touches the store, so no other event waits for a thread."""
+        if event.project and event.action == START_TRAINING:
+            await run_in_threadpool(protocol.event, event.action, event.project.id)
+        elif event.project:
             protocol.event(event.action, event.project.id)
         return {"status": "ok"}
 

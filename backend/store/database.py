@@ -23,7 +23,8 @@ from salv.core.progress import Progress, no_progress
 _SQLITE: Document = {"connect_args": {"timeout": 30}, "max_overflow": -1}
 # PostgreSQL allows 100 connections by default, which the service and its workers share.
 _POSTGRESQL: Document = {
-    "connect_args": {"connect_timeout": 2, "client_encoding": "utf8"},
+    # The second is in milliseconds. Without it, a server that vanishes is waited for a quarter of an hour.
+    "connect_args": {"connect_timeout": 2, "tcp_user_timeout": 30_000, "client_encoding": "utf8"},
     "max_overflow": 20,
     "pool_pre_ping": True,
 }
