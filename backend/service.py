@@ -108,6 +108,8 @@ def serve(settings: Settings, host: str, port: int) -> None:
         if not (password or ipaddress.ip_address(address[0]).is_loopback):
             raise SalvError(f"Other machines could reach SALV on {host}, so it needs SALV_PASSWORD.")
         listener = socket.create_server(address[:2], family=family)
+        # Connections inherit this. Without it, each answer on a kept connection waits 40 ms for an acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except OSError as error:
         raise SalvError(f"SALV can't listen on {host}:{port}: {error.strerror}.") from error
     if settings.weights or settings.classifier_weights:

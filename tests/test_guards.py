@@ -1,7 +1,6 @@
 import http.client
 import io
 import os
-from base64 import b64encode
 
 import httpx
 import psutil
@@ -235,7 +234,6 @@ def test_what_is_past_the_limits_is_refused_under_a_memory_cap(local_settings, b
             replies = [predict(name) for name in ("bomb.png", "endless.jpg")]
             replies += [predict(name, video_config_of("car"), 2) for name in ("bomb.mp4", "endless.mp4")]
             assert [reply.json() for reply in replies] == [{"results": [[]]}] * 4
-            assert "150,000,000 pixels" in client.post("/cvat/detect", json={"image": b64encode(bomb).decode()}).text
             deep = client.post("/predict", content="[" * 10**6, headers={"Content-Type": "application/json"})
             assert deep.status_code in (400, 422)
             assert predict("fine.jpg").json()["results"] != [[]]

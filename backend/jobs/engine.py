@@ -17,6 +17,7 @@ from typing import NoReturn
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions
 from dbos import error as dbos_errors
 from dbos._serialization import DBOSDefaultSerializer
+from sqlalchemy.exc import OperationalError
 
 # DBOS resumes only the jobs of its own application version. Change it when a job's arguments or steps do.
 _JOB_FORMAT = "2"
@@ -54,6 +55,11 @@ _LANES = {"train": _TRAIN, "mine": _MINE, "import": _LONG, "refresh": _LONG, "vi
 
 def _refuse_pickle(serialized_data: str) -> NoReturn:
     raise ValueError("a job was stored as a pickle, which SALV does not load")
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """SALV itself tells of a database that is away or full, in one line."""
+    return not (record.exc_info and isinstance(record.exc_info[1], OperationalError))
 
 
 class Jobs:
@@ -97,8 +103,9 @@ class Jobs:
         DBOS.listen_queues(self._listened_to)
         DBOS.launch()
         # Its messages then take the form of SALV's own, with secrets removed.
-        logging.getLogger("dbos").handlers.clear()
-        logging.getLogger("dbos").propagate = True
+        DBOS.logger.handlers.clear()
+        DBOS.logger.propagate = True
+        DBOS.logger.addFilter(_is_news)
         self._queues = {
             name: DBOS.register_queue(name, worker_concurrency=lane.at_once, polling_interval_sec=_POLL_S)
             for name, (lane, _) in queues.items()

@@ -40,8 +40,7 @@ def add_predictions(api: Api, project_id: int, predictions: Sequence[Json], doub
     """The `doubted` tasks are asked first whether they have theirs already."""
 
     def has_landed(prediction: Json) -> bool:
-        there = api.get("api/predictions/", task=prediction["task"])
-        return any(all(own[key] == prediction[key] for key in ("model_version", "score")) for own in there)
+        return _identity(prediction) in map(_identity, api.get("api/predictions/", task=prediction["task"]))
 
     predictions = [own for own in predictions if not (own["task"] in doubted and has_landed(own))]
     if not predictions:
@@ -50,6 +49,11 @@ def add_predictions(api: Api, project_id: int, predictions: Sequence[Json], doub
     created = api.post(f"api/projects/{project_id}/import/predictions", predictions)["created"]
     if created != len(predictions):
         raise SalvError(f"Label Studio took {created} of {len(predictions)} predictions. Were labels just changed?")
+
+
+def _identity(prediction: Json) -> object:
+    """Regions' ids name the revision that they are from."""
+    return prediction["model_version"], prediction["score"], [region.get("id") for region in prediction["result"]]
 
 
 def rewrite_predictions(api: Api, project_id: int, predictions: Sequence[Json]) -> None:

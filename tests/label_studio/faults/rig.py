@@ -126,7 +126,11 @@ class Rig:
         for task in (task for task in tasks if task["id"] in self.submitted):
             assert scenes.agree(checks[task["data"]["salv_clip"], task["data"]["frame"]].boxes, self.truth(task), 0.99)
         predictions = self.project.admin("GET", f"/api/predictions/?project={self.project.id}")
-        copies = Counter((own["task"], own["model_version"], own["score"]) for own in predictions)
+        copies = Counter(
+            (own["task"], own["model_version"], own["score"], own["result"][0]["id"])
+            for own in predictions
+            if own["result"]
+        )
         assert [key for key, count in copies.items() if count > 1] == []
         assert "Traceback" not in self.log.read_text(), self.log.read_text()[-5000:]
         return f"{len(tasks)} tasks, {len(annotations)} annotations and {len(predictions)} predictions, none doubled"

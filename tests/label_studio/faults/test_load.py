@@ -29,6 +29,8 @@ def test_twenty_annotators_never_wait_for_training(new_rig, studio, figure):
     rig = new_rig(**({"SALV_WEIGHTS": STAND_IN} if IS_FULL and STAND_IN.exists() else {}))
     people = [Person(studio.url, f"annotator{number}@example.com", new=True) for number in range(20)]
     rig.project.salv("import", rig.new_clip(1500 if IS_FULL else 150))
+    rig.label(1)
+    rig.ask("train")
     rig.relay.calls.clear()
     ends_at, seen = time.monotonic() + (300 if IS_FULL else 10), Counter()
 
@@ -60,6 +62,7 @@ def test_twenty_annotators_never_wait_for_training(new_rig, studio, figure):
         figure(f"{path}: {len(seconds)} calls; median, 95%, 99% and most in ms: {milliseconds}")
         assert set(statuses) == {200}
         assert max(seconds) < deadline or not IS_FULL
+    assert any(training)
     assert not (seen["without a prediction"] or seen["next task 404"])
     assert "Traceback" not in rig.log.read_text()
 
