@@ -6,8 +6,8 @@ PACKAGES := backend classifiers core corpus detectors runtime selectors tracking
 # A strict editable install links each file, so it is repeated when a folder gains or loses one.
 FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
 
-# The demo reads these from its environment, so that no shell interprets them.
-export VIDEO LABELS
+# These are read from the environment, so that no shell interprets them.
+export VIDEO LABELS PEER
 
 # Packages are compiled when they are first imported. If that were not kept, each process would spend seconds on it.
 unexport PYTHONDONTWRITEBYTECODE
@@ -36,8 +36,8 @@ lint: install
 	$(BIN)/mypy $(addprefix -p salv.,$(PACKAGES)) -p deploy -p benchmarks
 	$(BIN)/lint-imports --no-logo
 
-bench: install
-	$(BIN)/python -m benchmarks.predict_speed
+bench: install $(if $(PEER),$(LABEL_STUDIO))
+	$(BIN)/python -m benchmarks.speed $(if $(PEER),--peer "$$PEER")
 
 bench-effort: install
 	$(BIN)/python -m benchmarks.effort

@@ -7,7 +7,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -56,20 +56,28 @@ class LabelledClip:
         """Return what turns shares of a frame into pixels."""
         return _size(self.read)
 
-    def map50(self, annotations: Path) -> float:
-        """Score a COCO file whose images and categories are numbered from 1, in the clip's order."""
+    def read_coco(self, annotations: Path) -> dict[int, Boxes]:
+        """Take a file whose images and categories are numbered from 1, in the clip's order."""
+        notes, size = json.loads(annotations.read_text())["annotations"], self.size
+        rows = np.array([[n["image_id"], *n["bbox"], n["category_id"], n["score"]] for n in notes]).reshape(-1, 7)
+        labels, found = np.array(["", *self.labels]), {}
+        for number in range(self.length):
+            own = rows[rows[:, 0] == number + 1]
+            found[number] = Boxes.of(
+                supervision.xywh_to_xyxy(own[:, 1:5]) / size, labels[own[:, 5].astype(int)], own[:, 6]
+            )
+        return found
+
+    def map50(self, found: Mapping[int, Boxes]) -> float:
+        """Score the boxes of some frames, by their numbers."""
         size = self.size
-        notes = json.loads(annotations.read_text())["annotations"]
-        rows = np.array([[n["image_id"], *n["bbox"], n["category_id"] - 1, n["score"]] for n in notes]).reshape(-1, 7)
-        found = [
-            supervision.Detections(supervision.xywh_to_xyxy(own[:, 1:5]), None, own[:, 6], own[:, 5].astype(int))
-            for own in (rows[rows[:, 0] == frame] for frame in range(1, self.length + 1))
-        ]
-        truth = [
-            supervision.Detections(boxes.xyxyn * size, class_id=np.array([*map(self.labels.index, boxes.labels)], int))
-            for boxes in (check.boxes for check in self.truth)
-        ]
-        return float(MeanAveragePrecision().update(found, truth).compute().map50)
+
+        def detections(boxes: Boxes) -> supervision.Detections:
+            classes = np.array([*map(self.labels.index, boxes.labels)], int)
+            return supervision.Detections(boxes.xyxyn * size, None, boxes.scores, classes)
+
+        truth = [detections(self.truth[number].boxes) for number in found]
+        return float(MeanAveragePrecision().update([*map(detections, found.values())], truth).compute().map50)
 
 
 def find_clips(folder: Path) -> Iterator[LabelledClip]:

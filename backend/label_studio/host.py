@@ -14,7 +14,7 @@ from salv.backend.context import Context
 from salv.backend.label_studio.config import Config, parse_config
 from salv.backend.label_studio.links import checked_links
 from salv.backend.label_studio.mirror import Mirror
-from salv.backend.label_studio.ordering import rank_score
+from salv.backend.label_studio.ordering import STOPGAP_RANK, rank_score
 from salv.backend.label_studio.outbox import sending
 from salv.backend.label_studio.results import to_prediction
 from salv.backend.label_studio.video_survey import read_video_survey
@@ -145,6 +145,20 @@ class LabelStudioHost(ProjectHost):
             for task in (tasks[frame] for frame in queue):
                 row = update(Task).filter_by(project_id=self.project.id, remote_id=task.remote_id)
                 session.execute(row.values(rank=task.rank, reason=task.reason))
+
+    def append(self, frames: Sequence[Frame], propose: Propose) -> None:
+        """Rank frames behind all others. A round that ranks one of them meanwhile has the last word."""
+        self.create_tasks(frames)
+        proposals = propose(frames) if self.project.connection else {}
+        tasks = {frame: task for frame, task in self.tasks_of(frames).items() if task.rank is None}
+        for task in tasks.values():
+            task.rank = STOPGAP_RANK
+        if self.project.connection:
+            self.send([(task, proposals.get(frame, NOTHING)) for frame, task in tasks.items()], ranking=True)
+        ids = [task.remote_id for task in tasks.values()]
+        unranked = update(Task).filter_by(project_id=self.project.id, rank=None).where(Task.remote_id.in_(ids))
+        with self.context.store.begin() as session:
+            session.execute(unranked.values(rank=STOPGAP_RANK, reason="at random, while a round was worked out"))
 
     def send(self, proposals: Sequence[tuple[Task, Sighting]], ranking: bool) -> None:
         """Write predictions. A ranking one has real boxes too, since it is the one shown from the table."""

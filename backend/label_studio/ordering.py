@@ -11,6 +11,8 @@ from salv.backend.remote import ApiError, Json
 SAMPLING = "Uncertainty sampling"
 VIEW_TITLE = "SALV queue"
 MOST_RANKED_A_ROUND = 1000
+# After every round's: for tasks that only keep people at work while the next round is worked out.
+STOPGAP_RANK = 1 - 1e-10
 
 _PROBE_TASKS = 100
 _PROBE_CONFIG = '<View><Text name="t" value="$t"/><Choices name="c" toName="t"><Choice value="c"/></Choices></View>'

@@ -1,17 +1,21 @@
 """The background work on a Label Studio project: what is due, and how it is done."""
 
 import time
+from collections.abc import Container
+from dataclasses import replace
+from itertools import chain
 
-from sqlalchemy import func, select
+from sqlalchemy import false, func, select
 
 from salv.backend.label_studio.host import LabelStudioHost
-from salv.backend.label_studio.ordering import MOST_RANKED_A_ROUND
+from salv.backend.label_studio.ordering import MOST_RANKED_A_ROUND, STOPGAP_RANK
 from salv.backend.label_studio.video_work import VideoWork
 from salv.backend.project_host import Work, learning_is_due, train
 from salv.backend.store.tables import CheckRow, Clip, Proposal, Task
 from salv.core.frames import Frame
 from salv.core.streams import chunks
 from salv.core.survey import Survey
+from salv.selectors.audits import random_frames
 from salv.selectors.catalogue import DEFAULT_SELECTOR, selector_named
 from salv.workflows.proposer import NOTHING
 
@@ -19,6 +23,8 @@ from salv.workflows.proposer import NOTHING
 # Those who are at work also need enough to last through a top-up, which with tracking can take a minute.
 RESERVE, RESERVE_AN_ACCOUNT, RESERVE_AN_ANNOTATOR, TOP_UP = 20, 2, 8, 20
 _PREDICTIONS_A_REQUEST = 200
+_MOST_REFRESHED_A_TURN = 5000
+_SLOW_ROUND_S = 3
 
 
 def _train(host: LabelStudioHost) -> None:
@@ -35,12 +41,44 @@ def _queue_is_due(host: LabelStudioHost, survey: Survey) -> bool:
         return False
     if project.queue_requested_at >= project.queue_started_at or project.queue_revision != host.stamp().revision:
         return True
+    waiting = {frame for frame, rank in _ranked(host).items() if rank < STOPGAP_RANK}
+    return len(waiting) < project.queue_reserve and _has_more(survey, waiting)
+
+
+def _ranked(host: LabelStudioHost) -> dict[Frame, float]:
+    query = select(Task.media, Task.number, Task.rank).filter_by(project_id=host.project.id, state="open")
     with host.context.store.begin() as session:
-        ranked = select(Task.media, Task.number).filter_by(project_id=project.id, state="open").where(Task.rank > 0)
-        waiting = {Frame(*row) for row in session.execute(ranked)}
+        return {Frame(media, number): rank or 0 for media, number, rank in session.execute(query.where(Task.rank > 0))}
+
+
+def _has_more(survey: Survey, waiting: Container[Frame]) -> bool:
     frames = (Frame(clip, number) for clip, length in survey.clips.items() for number in range(length))
-    unranked = (f for group in (survey.images, frames) for f in group if survey.is_open(f) and f not in waiting)
-    return len(waiting) < project.queue_reserve and next(unranked, None) is not None
+    return any(survey.is_open(frame) and frame not in waiting for frame in chain(survey.images, frames))
+
+
+def _low_water(host: LabelStudioHost) -> int:
+    """This stays above the number of people at work, each of whom holds a task."""
+    return min(2 * host.project.queue_reserve // 3, RESERVE + 2 * host.project.queue_reserve // 5)
+
+
+def _stopgap_is_due(host: LabelStudioHost, survey: Survey) -> bool:
+    """With a new model, a round can take longer than a quick team needs for the whole reserve."""
+    queueing = host.context.store.activities(host.project.id).get("queue")
+    if not queueing or (queueing.finished_at and not queueing.problem) or (host.project.connection or {}).get("view"):
+        return False
+    waiting = _ranked(host)
+    return (
+        time.time() - queueing.started_at > _SLOW_ROUND_S
+        and len(waiting) < _low_water(host)
+        and _has_more(survey, waiting)
+    )
+
+
+def _stopgap(host: LabelStudioHost) -> None:
+    survey = host.survey()
+    frames = random_frames(replace(survey, passed={*survey.passed, *_ranked(host)}), _low_water(host))
+    host.stamp()
+    host.append(frames, host.loop.proposer(Survey(survey.labels)).propose)
 
 
 def _queue(host: LabelStudioHost) -> None:
@@ -80,34 +118,31 @@ def _import(host: LabelStudioHost) -> None:
     host.create_tasks(list(filter(host.survey().is_open, _frames_without_tasks(host))), may_stop=True)
 
 
-def _stale_tasks(host: LabelStudioHost) -> list[tuple[Task, bool]]:
-    """Return the open tasks that would show old boxes from the table, or are owed some; and which prediction.
+def _stale_tasks(host: LabelStudioHost, most: int) -> list[tuple[Task, bool]]:
+    """Return open tasks that would show old boxes from the table, or are owed some; and which prediction.
 
-    From the table, Label Studio shows a task's newest ranking prediction, or else its newest of any kind.
+    The queue's come first. From the table, Label Studio shows a task's newest ranking prediction, or else its newest
+    of any kind.
     """
+    newest, is_ranked = func.max(Proposal.revision), Task.rank.is_not(None) if host.project.connection else false()
     query = (
-        select(Task, Proposal.ranking, func.max(Proposal.revision))
+        select(Task, Proposal.ranking)
         .join(Proposal, (Proposal.project_id == Task.project_id) & (Proposal.task_id == Task.remote_id))
         .where(Task.project_id == host.project.id, Task.state == "open")
         .group_by(Task.project_id, Task.remote_id, Proposal.ranking)
+        .having(newest < host.stamp().revision, (Proposal.ranking == is_ranked) | (newest == 0))
         .order_by(Task.rank.is_(None), Task.rank, Task.remote_id)
     )
     with host.context.store.begin() as session:
-        rows = session.execute(query).all()
-    stale = []
-    for task, ranking, newest in rows:
-        ranked = bool(task.rank and host.project.connection)
-        if newest < host.stamp().revision and (ranking == ranked or not newest):
-            stale.append((task, ranking))
-    return stale
+        return [(task, ranking) for task, ranking in session.execute(query.limit(most))]
 
 
 def _refresh_is_due(host: LabelStudioHost, survey: Survey) -> bool:
-    return not (host.config.is_video or _queue_is_due(host, survey)) and bool(_stale_tasks(host))
+    return not (host.config.is_video or _queue_is_due(host, survey)) and bool(_stale_tasks(host, 1))
 
 
 def _refresh(host: LabelStudioHost) -> None:
-    stale, proposer = _stale_tasks(host), host.loop.proposer(host.survey())
+    stale, proposer = _stale_tasks(host, _MOST_REFRESHED_A_TURN), host.loop.proposer(host.survey())
     for done, some in enumerate(chunks(stale, _PREDICTIONS_A_REQUEST)):
         if done and host.turn_is_over:
             return
@@ -142,6 +177,7 @@ def _videos(first: LabelStudioHost) -> None:
 WORK: dict[str, Work[LabelStudioHost]] = {
     "train": Work(learning_is_due, _train),
     "queue": Work(_queue_is_due, _queue),
+    "stopgap": Work(_stopgap_is_due, _stopgap),
     "import": Work(_import_is_due, _import),
     "refresh": Work(_refresh_is_due, _refresh),
     "videos": Work(_videos_are_due, _videos),

@@ -15,7 +15,7 @@ import pytest
 from salv.core.streams import chunks
 from tests import scenes
 from tests.label_studio.faults.rig import IS_FULL
-from tests.label_studio.studio import Person, regions_of
+from tests.label_studio.studio import Person, config_of, regions_of
 from tests.support import STAND_IN, eventually
 
 DEADLINES_S = {"/health": 1, "/setup": 3, "/webhook": 1, "/predict": 100}
@@ -99,13 +99,18 @@ def test_a_round_in_a_large_project(new_rig, image_server, tmp_path, kind, size,
         project.salv("import", path)
     else:
         rig.backend.server.stop()
-        for numbers in chunks(range(size), 10_000):
-            project.add(*(f"http://{image_server}/{number}.jpg" for number in numbers))
+        images = [f"http://{image_server}/{number}.jpg" for number in range(size)]
+        ids = [task for some in chunks(images, 10_000) for task in project.add(*some)]
         started_at = time.time()
         rig.backend.start()
         service = psutil.Process(rig.backend.server.process.pid)
         eventually(lambda: is_queued(started_at), 1200)
     first_queue_s = time.time() - started_at
+    if kind == "tasks":
+        # As "Retrieve Predictions" on all of them would. The round must not wait for that backlog.
+        tasks = [{"id": task, "data": {"image": image}} for task, image in zip(ids, images, strict=True)]
+        request = {"project": project.id, "label_config": config_of("car"), "tasks": tasks}
+        httpx.post(f"{rig.backend.url}/predict", json=request, trust_env=False, timeout=100).raise_for_status()
 
     started_at, effort = time.time(), sum(service.cpu_times()[:2])
     for _ in range(5):
