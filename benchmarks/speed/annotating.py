@@ -13,7 +13,7 @@ _EXPORT = "import sys, ultralytics as u; u.YOLO(sys.argv[1]).export(format='open
 
 
 def rows(inputs: Inputs) -> Iterator[Row]:
-    """Neither the export nor SALV's compiling is timed. The export gets the clip's own shape, which is its best case."""
+    """Neither the export nor SALV's compiling is timed. The export gets the clip's own shape, its best case."""
     clip, scratch = inputs.clip, inputs.scratch
 
     def stock(weights: Path) -> Timed:

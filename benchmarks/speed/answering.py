@@ -1,4 +1,4 @@
-"""`/predict`, beside Label Studio's own YOLO backend. Both get the same requests, and media from a real Label Studio."""
+"""`/predict`, beside Label Studio's own YOLO backend. Both get the same requests, and media from Label Studio."""
 
 import os
 import shutil
@@ -28,6 +28,13 @@ from salv.tracking.keyframes import boxes_on
 from salv.workflows.threshold import USUAL_DETECTOR_SCORE
 
 _PEER = "Label Studio's YOLO backend"
+_FOR_IMAGES = (
+    '<View><Image name="i" value="$image"/><RectangleLabels name="r" toName="i">{labels}</RectangleLabels></View>'
+)
+_FOR_VIDEO = (
+    '<View><Labels name="l" toName="v">{labels}</Labels>'
+    '<Video name="v" value="$video" frameRate="{rate}"/><VideoRectangle name="b" toName="v"/></View>'
+)
 _IMAGES, _WARMING = 30, 3
 _LOGIN = Login("bench@example.com", "a bench password", "0123456789abcdef" * 2)
 # The peer loads all of these when it starts.
@@ -50,32 +57,28 @@ def rows(inputs: Inputs, peer: Path, peers_python: Path) -> Iterator[Row]:
         theirs = started(_start_peer(inputs, peer, peers_python, shared))
         api = Api(load_settings(label_studio_url=studio.url, label_studio_api_key=_LOGIN.token))
         labels = "".join(f"<Label value={quoteattr(name)}/>" for name in clip.labels)
-        for_images = f'<View><Image name="i" value="$image"/><RectangleLabels name="r" toName="i">{labels}</RectangleLabels></View>'
+        for_images = _FOR_IMAGES.format(labels=labels)
 
-        def compare(project: Json, tasks: Sequence[Json]) -> Iterator[Timed]:
-            for server in (theirs, salv):
-                answers = [_predict(server, project, task) for task in tasks][_WARMING:]
-                found = {t["data"]["frame"]: _boxes(own) for t, (_, own) in zip(tasks[_WARMING:], answers, strict=True)}
-                yield Timed(statistics.median(took for took, _ in answers), clip.map50(found))
+        def timed(server: Server, project: Json) -> Timed:
+            tasks = next(api.tasks(project["id"]))[: _IMAGES + _WARMING]
+            answers = {task["data"]["frame"]: _predict(server, project, task) for task in tasks}
+            took = statistics.median([own for own, _ in answers.values()][_WARMING:])
+            return Timed(took, clip.map50({number: _boxes(result) for number, (_, result) in answers.items()}))
 
         project = api.post("api/projects/", {"title": "images", "label_config": for_images})
         frames = clip.read(np.linspace(0, clip.length - 1, _IMAGES + _WARMING).round().astype(int).tolist())
         addresses = upload(api, project["id"], {f"{number:06d}.jpg": encode_jpeg(pixels) for number, pixels in frames})
         data = [{"image": address, "frame": int(name[:6])} for name, address in addresses.items()]
         api.post(f"api/projects/{project['id']}/import", data)
-        yield Row("`/predict`, a new image", _PEER, *compare(project, next(api.tasks(project["id"]))), target=3)
+        yield Row("`/predict`, a new image", _PEER, timed(theirs, project), timed(salv, project), 3)
 
         project = api.post("api/projects/", {"title": "queue", "label_config": for_images})
         options = [f"--{name.removeprefix('SALV_').lower().replace('_', '-')}={value}" for name, value in own.items()]
         run(SALV, "connect", "label-studio", "--project", project["id"], "--url", salv.url, *options)
         run(SALV, "import", inputs.video, "--project", project["id"], *options)
-        yield Row(
-            "`/predict`, the next in the queue", _PEER, *compare(project, next(api.tasks(project["id"]))), target=10
-        )
+        yield Row("`/predict`, the next in the queue", _PEER, timed(theirs, project), timed(salv, project), 10)
 
-        times = Video(inputs.video).times
-        tags = f'<Video name="v" value="$video" frameRate="{clip.length / times[-1]}"/><VideoRectangle name="b" toName="v"/>'
-        config = f'<View><Labels name="l" toName="v">{labels}</Labels>{tags}</View>'
+        config = _FOR_VIDEO.format(labels=labels, rate=clip.length / Video(inputs.video).times[-1])
         project = api.post("api/projects/", {"title": "video", "label_config": config})
         api.post(f"api/projects/{project['id']}/import", files={"video.mp4": ("video.mp4", inputs.video.read_bytes())})
         [task] = next(api.tasks(project["id"]))

@@ -1,7 +1,7 @@
 """`YOLO.train`, with settings that suit few images, and Ultralytics' own scoring.
 
-Arguments: train or score, weights, data.yaml, an output file, and for training the held-out mAP@0.5 at which to stop. The
-file gets the best mAP, and the seconds until then, less those spent on validating.
+Arguments: train or score, weights, data.yaml, an output file, and for training the held-out mAP@0.5 at which to stop.
+The file gets the best mAP, and the seconds until then, less those spent on validating.
 """
 
 import json
