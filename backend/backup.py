@@ -66,7 +66,7 @@ def back_up(settings: Settings, path: Path, progress: Progress) -> list[str]:
         with draft.open("ab") as written:
             os.fsync(written.fileno())
         draft.replace(path)
-    return [f"{path}: {len(projects)} projects and {len(videos)} videos, in {path.stat().st_size / 10**6:,.1f} MB."]
+    return [f"{path}: {path.stat().st_size / 10**6:,.1f} MB. Projects: {len(projects)}. Videos: {len(videos)}."]
 
 
 def _add_project(archive: zipfile.ZipFile, home: Path, folder: Path) -> None:

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 class Context:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, store: Store | None = None) -> None:
         self.settings = settings
-        self.store = Store(settings)
+        self.store = store or Store(settings)
         self.videos = Videos(settings.home)
 
     @cached_property

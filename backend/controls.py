@@ -13,7 +13,10 @@ from salv.workflows.versions import Versions
 
 def roll_back(versions: Versions, number: int | None) -> list[str]:
     number = versions.hold(number)
-    return [f"{f'Model {number} serves' if number else 'The base weights serve'}, held until you retrain or release."]
+    report = [f"{f'Model {number} serves' if number else 'The base weights serve'}, held until you retrain or release."]
+    if outdated := number and versions.record(number).outdated:
+        report.append(f"Frames that it learnt, and that were since changed or left out: {outdated}.")
+    return report
 
 
 def release(versions: Versions) -> list[str]:
@@ -34,8 +37,9 @@ class Controls:
     def retrain(self) -> list[str]:
         if not self._project.active:
             raise SalvError("The project is disconnected. Run `salv connect` first.")
+        held = self._versions.standing().held
         self._change(train_requested_at=time.time())
-        return ["SALV retrains on all that is checked, as soon as a checked frame has a box."]
+        return ["Retraining is ordered, if any checked frame has a box.", *(["That ends the hold."] if held else [])]
 
     def roll_back(self, number: int | None) -> list[str]:
         report = roll_back(self._versions, number)

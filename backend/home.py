@@ -12,16 +12,28 @@ class Identity(Stored):
     """Tells one `SALV_HOME` from another, wherever each is mounted. Its `format` is that of the folder's layout."""
 
     name: str
+    on_sqlite: bool | None = None
 
     @classmethod
     def of(cls, home: Path) -> "Identity | None":
         return cls.find(home / "home.json")
 
     @classmethod
-    def give(cls, home: Path) -> "Identity":
-        if (identity := cls.of(home)) is None:
-            (identity := cls(name=uuid.uuid4().hex)).save(home / "home.json")
+    def bind(cls, home: Path, on_sqlite: bool) -> "Identity":
+        """Record which kind of database knows this home's projects."""
+        last = cls.of(home)
+        identity = cls(name=last.name if last else uuid.uuid4().hex, on_sqlite=on_sqlite)
+        if identity != last:
+            identity.save(home / "home.json")
         return identity
+
+
+def belongs_elsewhere(home: Path, on_sqlite: bool) -> bool:
+    """Tell whether the projects' folders are numbered by a store of the other kind."""
+    identity = Identity.of(home)
+    if identity and identity.on_sqlite is not None:
+        return identity.on_sqlite != on_sqlite and any(home.glob("projects/*"))
+    return not on_sqlite and (home / "salv.sqlite").exists() and any(home.glob("projects/*"))
 
 
 def project_folder(home: Path, project_id: int) -> Path:

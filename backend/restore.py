@@ -14,8 +14,9 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from salv.backend.backup import MANIFEST, Manifest, store_in
 from salv.backend.context import Context
-from salv.backend.home import project_folder
+from salv.backend.home import Identity, belongs_elsewhere, project_folder, service_is_running
 from salv.backend.hosts import kinds_of, work_lock
+from salv.backend.settings import Settings
 from salv.backend.store.copying import OF_A_PROJECT, PROJECTS, copy_rows, snapshot
 from salv.backend.store.database import Store
 from salv.backend.store.tables import CvatJob, Project
@@ -28,8 +29,12 @@ from salv.workflows.versions import POINTER, Versions
 _ROUNDS_SKIPPED = 20_000
 
 
-def restore(context: Context, path: Path, replace: bool, progress: Progress) -> list[str]:
+def restore(settings: Settings, path: Path, replace: bool, progress: Progress) -> list[str]:
     """Projects that the backup does not hold stay as they are."""
+    is_moving = belongs_elsewhere(settings.home, settings.database.startswith("sqlite"))
+    if is_moving and service_is_running(settings.home):
+        raise SalvError("Stop the service and its workers first: this restore moves their store to another database.")
+    context = Context(settings, Store(settings, is_moving))
     with tempfile.TemporaryDirectory(prefix=".download-", dir=context.settings.home) as name:
         folder = Path(name)
         _unpack(path, folder, progress)
@@ -38,8 +43,8 @@ def restore(context: Context, path: Path, replace: bool, progress: Progress) -> 
         there = {own.id: context.store.find(own.host, own.remote_id, own.remote_created_at) for own in projects}
         if not replace and (first := next(filter(None, there.values()), None)):
             raise SalvError(
-                f"{context.settings.home} has the {Target.of(first)} already. Add --replace to give up its present "
-                "models and settings for the backup's."
+                f"{context.settings.home} has the {Target.of(first)} already. Add --replace to set it back to the "
+                "backup's model and settings."
             )
         (context.settings.home / "videos").mkdir(exist_ok=True)
         for video in folder.glob("videos/*"):
@@ -47,13 +52,14 @@ def restore(context: Context, path: Path, replace: bool, progress: Progress) -> 
         report = []
         for done, project in enumerate(projects):
             progress("Projects", done, len(projects))
-            number = _put_back(context, backup, folder, project, there[project.id])
+            number = _put_back(context, backup, folder, project, there[project.id], is_moving)
             if number != project.id and Target.of(project).in_cvat:
                 report.append(f"Run `salv connect cvat {Target.of(project).option}` again: its webhook has moved.")
         progress("Projects", len(projects), len(projects))
         backup.engine.dispose()
+    Identity.bind(settings.home, context.store.is_sqlite)
     when = f"{datetime.fromtimestamp(made_at, UTC):%Y-%m-%d %H:%M} UTC"
-    return [f"Restored {len(projects)} projects as of {when}. The service reads later work from the hosts.", *report]
+    return [f"Projects restored as of {when}: {len(projects)}. The service reads later work from the hosts.", *report]
 
 
 def _unpack(path: Path, folder: Path, progress: Progress) -> None:
@@ -72,7 +78,9 @@ def _unpack(path: Path, folder: Path, progress: Progress) -> None:
         raise SalvError(f"{path} is damaged, or is not a backup of SALV's. Nothing was changed.") from error
 
 
-def _put_back(context: Context, backup: Store, unpacked: Path, project: Project, live: Project | None) -> int:
+def _put_back(
+    context: Context, backup: Store, unpacked: Path, project: Project, live: Project | None, is_stale: bool
+) -> int:
     """Return its id in this store. Its jobs are waited for, and kept from starting."""
     live = live or _add(context.store, project)
     folder = project_folder(context.settings.home, live.id)
@@ -83,7 +91,7 @@ def _put_back(context: Context, backup: Store, unpacked: Path, project: Project,
         locks.enter_context(FileLock(folder / ".lock"))
         _move_files(project_folder(unpacked, project.id), folder)
         with snapshot(backup) as source, context.store.engine.begin() as target:
-            _replace_rows(source, target, project, context.store.project(live.id))
+            _replace_rows(source, target, project, context.store.project(live.id), is_stale)
     return live.id
 
 
@@ -118,10 +126,13 @@ def _move(source: Path, target: Path) -> None:
     source.replace(target) if source.exists() else target.unlink(missing_ok=True)
 
 
-def _replace_rows(source: Connection, target: Connection, project: Project, live: Project) -> None:
-    """A ledger says which boxes in CVAT are SALV's, so one that is newer than the backup's stays."""
+def _replace_rows(source: Connection, target: Connection, project: Project, live: Project, is_stale: bool) -> None:
+    """A ledger says which boxes in CVAT are SALV's, so one that is newer than the backup's stays.
+
+    A store that `is_stale` was left behind in an earlier move.
+    """
     jobs = CvatJob.project_id == live.id
-    has_ledger = target.scalar(select(func.count()).where(jobs))
+    has_ledger = not is_stale and target.scalar(select(func.count()).where(jobs))
     for table in (own for own in OF_A_PROJECT if not (has_ledger and own is CvatJob.__table__)):
         target.execute(delete(table).where(table.c.project_id == live.id))
         copy_rows(source, target, table, (project.id, live.id))
@@ -134,4 +145,5 @@ def _replace_rows(source: Connection, target: Connection, project: Project, live
     values |= {"id": live.id, "revision": max(project.revision, live.revision), "signature": "", "read_whole_at": 0}
     values |= {"queue_round": max(live.queue_round, project.queue_round + _ROUNDS_SKIPPED), "mining": live.mining}
     values |= {"read_requested_at": now, "queue_requested_at": now, "train_requested_at": 0}
+    values["left_out"] = sorted({*(project.left_out or ()), *(live.left_out or ())})
     target.execute(update(Project).filter_by(id=live.id).values(values))

@@ -43,7 +43,7 @@ def start_service(settings: Settings) -> tuple[Context, Scheduler]:
         lock.acquire(timeout=1)
     except Timeout as error:
         raise SalvError(f"Another SALV service is using {settings.home}. Stop it, or set another SALV_HOME.") from error
-    identity = Identity.give(settings.home)
+    identity = Identity.bind(settings.home, context.store.is_sqlite)
     for other in workers.living(context.store):
         if other.id == workers.SERVICE and (other.rules or {}).get("SALV_HOME") != identity.name:
             raise SalvError(f"The service {other.name} is using this database with another SALV_HOME. Stop it first.")
@@ -96,6 +96,8 @@ def create_app(context: Context, scheduler: Scheduler) -> FastAPI:
     def explain(request: Request, error: RequestValidationError) -> JSONResponse:
         """FastAPI's own reply would repeat the request, which holds a token."""
         first = error.errors()[0]
+        if first["loc"] == ("body",):
+            return JSONResponse({"detail": "Send a JSON object, with Content-Type: application/json."}, 422)
         return JSONResponse({"detail": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 422)
 
     return app

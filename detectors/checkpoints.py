@@ -21,7 +21,7 @@ def open_checkpoint(path: Path) -> DetectionModel:
     except Exception as error:  # Unpickling a foreign file can raise nearly anything.
         raise SalvError(
             f"{path} can't be read as an Ultralytics checkpoint: it is damaged, of another format, or holds "
-            f"code, which SALV does not run ({type(error).__name__})."
+            "code, which SALV does not run."
         ) from error
     head = network.model[-1] if isinstance(network, DetectionModel) else network
     if not isinstance(head, Detect) or type(head).__name__ not in ("Detect", "v10Detect"):

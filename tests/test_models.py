@@ -88,6 +88,13 @@ def test_whatever_happens_the_serving_model_has_its_weights_and_a_hold_holds(tmp
             assert sum(map(versions.has_weights, versions.numbers())) <= 5
 
 
+def test_rolling_back_passes_over_a_model_whose_lessons_were_withdrawn(tmp_path):
+    versions = Versions(tmp_path)
+    for checks in ({}, {"withdrawn-0": "x"}, {}):
+        add_version(versions, checks)
+    assert (versions.record(2).outdated, versions.hold(None)) == (1, 1)
+
+
 def test_old_models_give_way_by_size_and_keep_their_records(tmp_path, monkeypatch):
     monkeypatch.setattr(versions_module, "MOST_OLD_BYTES", 25_000)
     versions = Versions(tmp_path)
@@ -165,6 +172,13 @@ def test_a_checkpoint_from_elsewhere_serves_and_is_trained_on(tmp_path, base, we
     loop.learn()
     assert (loop.versions.current().training.root, loop.versions.record(2).parent) == (1, 1)
     assert not loop.is_behind(host.survey())
+
+    loop.versions.hold(2)
+    loop.bring_in(weights)
+    host.check(host.images[4:9])
+    loop.hold_trial()
+    assert (loop.versions.current().number, loop.versions.standing().rejected) == (2, 0)
+    assert "Model 3, small.pt, made more work" in loop.versions.remark()
 
 
 @dataclass

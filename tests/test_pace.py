@@ -53,6 +53,14 @@ def test_a_teams_pace_is_found_in_spite_of_breaks():
     assert (saved["frames"], saved["seconds"]) == (1, pytest.approx(57, rel=0.1))
 
 
+def test_what_the_frames_cannot_tell_is_not_called_measured():
+    efforts = [
+        Effort("1", 1, 3 + 9 * n + 0.7 * (3 - n), {"car": {"drawn": n, "accepted": 3 - n}}) for n in [0, 1, 3] * 10
+    ]
+    pace = fit_pace(efforts, Costs())
+    assert (pace.measured, pace.scan, pace.drawn) == (("drawn",), pytest.approx(5.1), pytest.approx(8.3))
+
+
 def test_without_enough_evidence_the_costs_are_called_what_they_are():
     alike = [Effort("1", 1, 9, {"car": {"drawn": 2}})] * 100
     assert {fit_pace(efforts, Costs()).source for efforts in ([], team(19), alike)} == {"published"}

@@ -56,11 +56,21 @@ def test_a_backup_carries_a_store_to_postgresql_and_back(tmp_path, postgres):
     ]
     for step, (source, target) in enumerate(pairwise(places)):
         backup = tmp_path / f"{step}.zip"
-        assert "2 projects and 1 videos" in run_salv(source, "backup", backup)
+        assert "Projects: 2. Videos: 1." in run_salv(source, "backup", backup)
         assert backup.stat().st_mode & 0o077 == 0
         run_salv(target, "restore", backup)
         assert_whole(target)
     assert Context(settings_of(places[1])).store.enrol("cvat", 99).id == 3
+
+
+def test_a_home_is_not_opened_with_the_database_that_it_left(tmp_path, postgres):
+    before = {"SALV_HOME": unpacked(STORES[-1], tmp_path / "home")}
+    after = before | {"SALV_DATABASE_URL": postgres.new_database()}
+    run_salv(before, "backup", tmp_path / "backup.zip")
+    assert "is in SQLite" in run_salv(after, "status", succeeds=False)
+    run_salv(after, "restore", tmp_path / "backup.zip")
+    assert_whole(after)
+    assert "is in PostgreSQL" in run_salv(before, "backup", tmp_path / "stale.zip", succeeds=False)
 
 
 def test_every_document_has_a_format_and_a_later_one_is_refused(tmp_path):

@@ -31,12 +31,10 @@ from salv.workflows.host import Host
 from salv.workflows.policy import Policy
 from salv.workflows.proposer import Proposer
 from salv.workflows.slips import Slips
-from salv.workflows.versions import Training, Version, Versions
+from salv.workflows.versions import OUTDATED_SHARE, Training, Version, Versions
 
 log = logging.getLogger(__name__)
 
-# With more of its lessons changed or withdrawn than this, a model is better started afresh than corrected.
-_OUTDATED_SHARE = 0.2
 _FRAMES_THAT_REPAY_QUANTISING = 700
 _SANITY_FRAMES = 8
 _SANITY_IOU = 0.3
@@ -182,7 +180,7 @@ class Learner:
             current is not None
             and not current.is_brought_in
             and current.training.base == base.fingerprint
-            and current.training.outdated(survey.checks) <= _OUTDATED_SHARE * len(current.training.checks)
+            and current.training.outdated(survey.checks) <= OUTDATED_SHARE * len(current.training.checks)
         )
         return root.number if root else 0, base, current if goes_on else None
 

@@ -22,6 +22,8 @@ from salv.workflows.trials import Result, Trial, judge
 
 # Of the models that are no longer in use, the newest are kept, within both limits.
 MOST_OLD_MODELS, MOST_OLD_BYTES = 10, 2**30
+# With more of its lessons changed or withdrawn than this, a model is better started afresh than corrected.
+OUTDATED_SHARE = 0.2
 POINTER = "current"
 _TRAINING, _RECORD = "training.json", "record.json"
 
@@ -49,17 +51,25 @@ class Training(Stored):
 
 
 class Record(Stored):
-    """What is shown of a model, and outlasts its weights. `source` names a checkpoint that was brought in."""
+    """What is shown of a model, and outlasts its weights. `source` names a checkpoint that was brought in.
+
+    `outdated` counts its frames that had been changed or withdrawn by the time of the project's last training.
+    """
 
     frames: int
     finished_at: float
     parent: int | None = None
     source: str | None = None
     trial: Trial | None = None
+    outdated: int = 0
 
     @property
     def has_lost(self) -> bool:
         return self.trial is not None and self.trial.verdict == "lost"
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.has_lost or self.outdated > OUTDATED_SHARE * self.frames
 
 
 class Standing(Stored):
@@ -138,9 +148,11 @@ class Versions:
         if standing.rejected and (trial := self.record(standing.rejected).trial):
             return (
                 f"Model {standing.rejected} made more work: {trial.describe()}. Look for wrong labels among the "
-                "frames that were checked just before it. Until some are mended, a new model serves only once it has "
-                "done as well on later frames."
+                "frames that were checked just before it: the status page shows who changes the most proposals. Until "
+                "some are mended or left out, a new model serves only once it has done as well on later frames."
             )
+        if standing.newest and (record := self.record(standing.newest)).has_lost and record.trial:
+            return f"Model {standing.newest}, {record.source}, made more work: {record.trial.describe()}."
         return None
 
     def next_number(self) -> int:
@@ -168,6 +180,9 @@ class Versions:
             if not standing.held:
                 standing.on_trial = number
                 standing.serving = standing.serving if standing.rejected else number
+            for old in filter(None, map(self.version, filter(self.has_weights, self.numbers()))):
+                if not old.is_brought_in:
+                    self._amend(old.number, outdated=old.training.outdated(checks))
         self._prune()
 
     def report(self, tried: Standing, results: Mapping[str, tuple[Result, Result]], costs: Costs) -> Trial | None:
@@ -178,24 +193,25 @@ class Versions:
             number, serves = standing.on_trial, standing.on_trial == standing.serving
             standing.results |= results
             trial = judge(list(standing.results.values()), standing.trusted, costs, serves)
-            self.record(number).model_copy(update={"trial": trial}).save(self.folder / str(number) / _RECORD)
+            self._amend(number, trial=trial)
             if trial.verdict == "passed":
                 standing.trusted, standing.rejected = number, 0
             elif trial.verdict == "lost":
-                standing.rejected = number
+                # A checkpoint from elsewhere says nothing about this project's labels.
+                standing.rejected = 0 if self.record(number).source else number
                 standing.went_back_at = time.time() if serves else standing.went_back_at
             if trial.verdict != "open":
                 standing.serving, standing.on_trial, standing.results = standing.trusted, 0, {}
             return trial
 
     def hold(self, number: int | None) -> int:
-        """Have this model serve until `release`. With None, take the last before the serving one that did not lose."""
+        """Have this model serve until `release`. None means the last earlier one that is not suspect."""
         with self._changing() as standing:
             kept = [0, *filter(self.has_weights, self.numbers())]
             if number is None:
                 if not standing.serving:
                     raise SalvError("The base weights serve, so there is no earlier model.")
-                number = max(n for n in kept if n < standing.serving and not (n and self.record(n).has_lost))
+                number = max(n for n in kept if n < standing.serving and not (n and self.record(n).is_suspect))
             if number not in kept:
                 raise SalvError(f"There is no model {number}. These are kept: {', '.join(map(str, kept))}.")
             standing.serving = standing.trusted = number
@@ -213,6 +229,10 @@ class Versions:
         with self.switching:
             if not self.standing().held:
                 Standing().save(self.folder / POINTER)
+
+    def _amend(self, number: int, **values: object) -> None:
+        if (record := self.record(number).model_copy(update=values)) != self.record(number):
+            record.save(self.folder / str(number) / _RECORD)
 
     @contextmanager
     def _changing(self) -> Iterator[Standing]:

@@ -53,10 +53,9 @@ def restore(
     replace: Annotated[bool, typer.Option("--replace", help="Also for projects that are there already.")] = False,
 ) -> None:
     """Put a backup's projects back, on SQLite or PostgreSQL. The service may go on running."""
-    from salv.backend.context import Context
     from salv.backend.restore import restore
     from salv.backend.terminal import progress_bars
 
     with progress_bars() as progress:
-        report = restore(Context(settings), file, replace, progress)
+        report = restore(settings, file, replace, progress)
     say(report)

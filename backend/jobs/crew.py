@@ -10,6 +10,8 @@ from salv.backend.store.tables import Document, Worker
 from salv.backend.store.workers import SERVICE, service_row
 from salv.core.errors import SalvError
 
+_POLICY = ("scan_seconds", "draw_seconds", "remove_seconds", "relabel_seconds", "target_f1", "audits")
+
 
 def roles_of(crew: Iterable[Worker]) -> set[Role]:
     roles = {Role.ANYONE}
@@ -26,7 +28,7 @@ def rules_of(context: Context) -> Document:
         "SALV_HOME": identity and identity.name,
         "release": importlib.metadata.version("salv"),
         "SALV_WEIGHTS": context.base.weights.fingerprint if context.base.is_found else None,
-        "costs, SALV_TARGET_F1 or SALV_AUDITS": repr(settings.policy),
+        **{f"SALV_{name.upper()}": str(getattr(settings, name)) for name in _POLICY},
         "SALV_ALLOWED_HOSTS": settings.allowed_hosts,
         "LABEL_STUDIO_URL or LABEL_STUDIO_API_KEY": context.has_api,
         "CVAT_URL or CVAT_ACCESS_TOKEN": bool(settings.cvat_url and settings.cvat_access_token),

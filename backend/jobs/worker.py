@@ -30,6 +30,10 @@ TURN_S = 60
 _LOOK_AFTER_S = 1.0
 
 
+def _process_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
 class Hand:
     """One process's part in the jobs. With `is_trainer` at None, it takes the training if it has a GPU."""
 
@@ -37,7 +41,7 @@ class Hand:
         self._context = context
         self._troubles = Troubles(context.settings)
         is_trainer = bool(accelerator()) if is_trainer is None else is_trainer
-        self.row = Worker(id=executor, name=f"{socket.gethostname()}:{os.getpid()}", is_trainer=is_trainer)
+        self.row = Worker(id=executor, name=_process_name(), is_trainer=is_trainer)
         self._beat()
         self.jobs = Jobs(context.settings.jobs_database, executor, crew.roles_of([self.row]), self._work)
 
@@ -52,7 +56,7 @@ class Hand:
                 # After an outage of the database all seem dead, until each has had the time to speak.
                 if time.monotonic() - in_touch_since > workers.DEAD_AFTER_S:
                     for executor in self.jobs.take_over({own.id for own in workers.living(self._context.store)}):
-                        log.warning("The worker %s has gone. Its jobs go to the others.", executor)
+                        log.warning("No word from %s. Its jobs go to the others.", executor)
                 was_in_touch = True
             if not was_in_touch:
                 in_touch_since = time.monotonic()
@@ -85,7 +89,7 @@ def work(settings: Settings, is_trainer: bool | None) -> None:
             "Workers need PostgreSQL. Set SALV_DATABASE_URL as it is for `salv serve`, which with SQLite does all "
             "the work itself."
         )
-    context, executor = Context(settings), f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+    context, executor = Context(settings), f"{_process_name()} ({uuid.uuid4().hex[:8]})"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     context.base.weights.fingerprint  # noqa: B018 - found now, to be compared with the service's
     if not crew.require_services_rules(context):

@@ -21,8 +21,8 @@ def _footage(context: Context, project: Project) -> Footage:
     with context.store.begin() as session:
         own = select(Clip).filter_by(project_id=project.id).order_by(Clip.imported_at)
         clips = {clip.media: (clip.name, clip.length) for clip in session.scalars(own)}
-        ranked = select(Task).filter_by(project_id=project.id, state="open").where(Task.rank > 0)
-        queued = session.scalars(ranked.order_by(Task.rank).limit(project.queue_reserve * 2)).all()
+        ranked = select(Task.media, Task.number, Task.remote_id).filter_by(project_id=project.id, state="open")
+        queued = session.execute(ranked.where(Task.rank > 0)).all()
     marks = [Mark(frame, "checked", link) for frame, link in checked_links(context, project).items()] if clips else []
     marks += [Mark(Frame(t.media, t.number), "queued", task_link(context, project, t.remote_id)) for t in queued]
     return Footage(clips, marks)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -50,7 +51,7 @@ def stop_order(context: Context, target: Target) -> list[str]:
     project = target.stored(context.settings, context.store)
     if not ((order := Order.of(project)) and order.is_open):
         return [f"The {target} is not being mined."]
-    order.model_copy(update={"is_open": False}).keep(context.store, project.id)
+    order.model_copy(update={"is_open": False, "was_stopped": True}).keep(context.store, project.id)
     return ["The mining stops in a moment. What it has found is kept."]
 
 
@@ -70,7 +71,7 @@ class _Mining:
         wishes = replace(wishes, minutes=minutes)
 
         def say(report: Sequence[str]) -> None:
-            self._amend(store, report=list(report))
+            self._amend(store, report=[f"As of {datetime.now(UTC):%Y-%m-%d %H:%M} UTC:", *report])
 
         threading.Thread(target=self._stop_when_told, args=[store], daemon=True).start()
         try:

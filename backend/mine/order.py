@@ -14,7 +14,12 @@ class Order(Stored):
     wishes: Document
     placed_at: float
     is_open: bool = True
+    was_stopped: bool = False
     report: list[str] = []
+
+    @property
+    def state(self) -> str:
+        return "going on" if self.is_open else "stopped" if self.was_stopped else "finished"
 
     @classmethod
     def of(cls, project: Project) -> "Order | None":

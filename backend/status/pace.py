@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -14,13 +15,17 @@ from salv.workflows.quality import Quality
 
 LEAST_FRAMES, LEAST_DRAWN = 20, 10
 _MOST_FRAMES = 2000
+_LEAST_TIMES, _LEAST_SPREAD_BOXES = 5, 0.5
 # Outside these, a script submitted the frame, or its tab was left open.
 _PLAUSIBLE_S = 0.5, 1800
 
 
 @dataclass(frozen=True)
 class Pace:
-    """Seconds to look over a frame, and for each action on a box. If `fitted`, they rest on so many `frames`."""
+    """Seconds to look over a frame, and for each action on a box. If `fitted`, they rest on so many `frames`.
+
+    An action that is too rare to be `measured` keeps its set proportion to drawing.
+    """
 
     source: Literal["fitted", "published", "settings"]
     frames: int
@@ -29,6 +34,7 @@ class Pace:
     edited: float
     deleted: float
     drawn: float
+    measured: tuple[str, ...] = ()
 
     def of_frames(self, counts: Floats) -> float:
         """Take a row of `counts_of` for each frame."""
@@ -50,24 +56,37 @@ def fit_pace(efforts: Sequence[Effort], costs: Costs) -> Pace:
         return Pace(source, 0, costs.scan, 0, costs.relabel, costs.remove, costs.draw)
     from scipy.optimize import least_squares
 
-    terms, typical = np.hstack([np.ones((len(timed), 1)), counts]), float(np.median(seconds))
-    # An action that nobody took has no cost to find. This loss lets a coffee break count for little.
-    start = np.where(terms.any(0), typical / terms.shape[1], 0)
-    fitted = least_squares(
-        lambda pace: terms @ pace - seconds,
-        start,
-        lambda _: terms.copy(),
-        (0, np.inf),
-        loss="soft_l1",
-        f_scale=typical / 10,
+    is_measured = counts.sum(0) >= _LEAST_TIMES
+    # Where all frames hold about as many boxes, looking over those can't be told from looking over the frame.
+    is_measured[ACTIONS.index("accepted")] &= _boxes_left(counts).std() >= _LEAST_SPREAD_BOXES
+    terms, typical = np.hstack([np.ones((len(timed), 1)), counts[:, is_measured]]), float(np.median(seconds))
+    # This loss lets a coffee break count for little.
+    scan, *found = (
+        least_squares(
+            lambda pace: terms @ pace - seconds,
+            np.full(terms.shape[1], typical / terms.shape[1]),
+            lambda _: terms.copy(),
+            (0, np.inf),
+            loss="soft_l1",
+            f_scale=typical / 10,
+        )
+        .x.round(2)
+        .tolist()
     )
-    return Pace("fitted", len(timed), *fitted.x.round(2).tolist())
+    measured = dict(zip(compress(ACTIONS, is_measured), found, strict=True))
+    scale = measured["drawn"] / costs.draw
+    guessed = {"accepted": 0.0, "edited": round(costs.relabel * scale, 2), "deleted": round(costs.remove * scale, 2)}
+    return Pace("fitted", len(timed), scan, **(guessed | measured), measured=tuple(measured))
+
+
+def _boxes_left(counts: Floats) -> Floats:
+    return counts[:, [ACTIONS.index(action) for action in ("accepted", "edited", "drawn")]].sum(1)
 
 
 def time_saved(efforts: Sequence[Effort], pace: Pace) -> dict[str, float]:
     """Price the checked frames that had proposals: as people did them, and with each box that they left drawn."""
     counts = counts_of([effort for effort in efforts if effort.model is not None])
-    boxes = counts[:, [ACTIONS.index(action) for action in ("accepted", "edited", "drawn")]].sum()
+    boxes = _boxes_left(counts).sum()
     spent, by_hand = pace.of_frames(counts), len(counts) * pace.scan + float(boxes) * pace.drawn
     return {"frames": len(counts), "seconds": round(by_hand - spent), "seconds_by_hand": round(by_hand)}
 

@@ -77,8 +77,9 @@ def project_status(settings: Settings, store: Store, project: Project, running: 
         "remark": versions.remark(),
         "models": _models(versions),
         "left_out": [(project.people or {}).get(own, own) for own in project.left_out or ()],
-        "mining": order and {"is_open": order.is_open, "report": order.report},
+        "mining": order and {"state": order.state, "report": order.report},
         "inherited": inherited_weights(settings.home, project.id).exists(),
+        "source": version and versions.record(version.number).source,
         "trained_on": len(version.training.checks) if version else 0,
         "known_labels": project.known_labels,
         "classifier": classifier and classifier.summary.model_dump(),
@@ -113,7 +114,7 @@ def _models(versions: Versions) -> list[dict[str, Any]]:
                 "state": states.get(number, "lost its trial" if record.has_lost else "replaced"),
                 "is_kept": versions.has_weights(number),
                 "made_at": datetime.fromtimestamp(record.finished_at, UTC).isoformat(timespec="seconds"),
-                **record.model_dump(include={"frames", "parent", "source", "trial"}),
+                **record.model_dump(include={"frames", "parent", "source", "trial", "outdated"}),
             }
         )
     return models

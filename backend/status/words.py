@@ -34,10 +34,11 @@ def describe(status: dict[str, Any]) -> Iterator[str]:
             yield f"  Queue:   {project['queued']} {'issues' if in_cvat else 'tasks'} by {project['selector']}{where}"
         start = "another project's model" if project["inherited"] else "the base weights"
         model = "{model}, trained on {trained_on} frames".format(**project) if project["model"] else start
+        model = "{model}, brought in as {source}".format(**project) if project["source"] else model
         yield f"  Model:   {model}"
         for own in project["models"]:
             if own["state"] == "serving" and own["trial"]:
-                yield f"  Scored:  {Trial(**own['trial']).describe()}"
+                yield f"  Trial:   {Trial(**own['trial']).describe()}"
         if kept := [str(own["number"]) for own in project["models"] if own["is_kept"] and own["state"] != "serving"]:
             yield f"  Kept:    {', '.join(kept)}"
         if project["remark"]:
@@ -61,7 +62,7 @@ def describe(status: dict[str, Any]) -> Iterator[str]:
         for place, line in enumerate(describe_slips(project["slips"], "`salv status --json`")):
             yield f"  {'' if place else 'Slips:':<9}{line}"
         if mining := project["mining"]:
-            yield f"  Mining:  {'going on' if mining['is_open'] else 'ended'}"
+            yield f"  Mining:  {mining['state']}"
             yield from (f"{'':<11}{line}" for line in mining["report"])
         for job in project["running"]:
             yield f"  Running: {job['kind']}" + (" ({stage}, {done} of {total})".format(**job) if job["stage"] else "")

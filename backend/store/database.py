@@ -15,6 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import IntegrityError, OperationalError, SQLAlchemyError
 from sqlalchemy.orm import Session, sessionmaker
 
+from salv.backend.home import belongs_elsewhere
 from salv.backend.settings import Settings
 from salv.backend.store.tables import Activity, Document, Project, Table
 from salv.core.errors import SalvError, explain
@@ -40,10 +41,16 @@ def problem_of(error: BaseException, settings: Settings) -> str:
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, is_moving: bool = False) -> None:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._settings = settings
         self.is_sqlite = settings.database.startswith("sqlite")
+        if not is_moving and belongs_elsewhere(settings.home, self.is_sqlite):
+            kind, remedy = ("PostgreSQL", "Set") if self.is_sqlite else ("SQLite", "Unset")
+            raise SalvError(
+                f"The store of {settings.home} is in {kind}. {remedy} SALV_DATABASE_URL, or move the store with "
+                "`salv backup` and `salv restore`."
+            )
         try:
             options = _SQLITE if self.is_sqlite else _POSTGRESQL
             self.engine = create_engine(settings.database, hide_parameters=True, **options)

@@ -28,7 +28,7 @@ def test_workers_share_the_jobs_and_finish_a_dead_ones(team, postgres, tmp_path)
         with service(team):
             team.connect()
             eventually(lambda: len(workers.living(store)) == 3)
-            assert "costs" in team.salv("worker", succeeds=False, SALV_DRAW_SECONDS=3)
+            assert "SALV_DRAW_SECONDS" in team.salv("worker", succeeds=False, SALV_DRAW_SECONDS=3)
             assert "SALV_HOME" in team.salv("worker", succeeds=False, SALV_HOME=tmp_path / "other")
             editor = eventually(lambda: (own := team.editor(job)).open_issues()[5:] and own)
             for issue in editor.open_issues()[:5]:

@@ -44,7 +44,7 @@ def test_a_team_lead_reads_the_page_and_steers_with_the_keyboard(new_project, ba
     lead.click(f"#open-label-studio-{project.id}")
     expect(lead.locator("h1")).to_contain_text(HOSTILE)
     expect(lead.locator("#timelines h3")).to_contain_text("<img src=x onerror=alert(2)>.mp4")
-    expect(lead.locator("#standing")).to_contain_text("on 5 frames, at published costs")
+    expect(lead.locator("#standing")).to_contain_text("these 5 frames would take 3 min, at published costs")
     cells = lead.locator("#by-class tr").nth(1).locator("th, td").all_inner_texts()
     assert [cell.strip() for cell in cells[:7]] == [HOSTILE, "5", "5", "80%", "0%", "20%", "0"]
 
