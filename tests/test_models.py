@@ -95,6 +95,18 @@ def test_rolling_back_passes_over_a_model_whose_lessons_were_withdrawn(tmp_path)
     assert (versions.record(2).outdated, versions.hold(None)) == (1, 1)
 
 
+def test_passing_on_wrong_labels_does_not_make_a_model_the_one_to_go_back_to(tmp_path):
+    versions, wrong = Versions(tmp_path), Result(seconds=24, right=0, false=3, missed=3)
+    add_version(versions)
+    try_newest(versions, 0)
+    add_version(versions)
+    versions.report(versions.standing(), dict.fromkeys("abcde", (wrong, wrong)), Costs())
+    assert versions.current().number == 2
+    add_version(versions)
+    try_newest(versions, 100)
+    assert versions.current().number == 1
+
+
 def test_old_models_give_way_by_size_and_keep_their_records(tmp_path, monkeypatch):
     monkeypatch.setattr(versions_module, "MOST_OLD_BYTES", 25_000)
     versions = Versions(tmp_path)

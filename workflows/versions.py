@@ -24,6 +24,7 @@ from salv.workflows.trials import Result, Trial, judge
 MOST_OLD_MODELS, MOST_OLD_BYTES = 10, 2**30
 # With more of its lessons changed or withdrawn than this, a model is better started afresh than corrected.
 OUTDATED_SHARE = 0.2
+_PROVING_SHARE = 0.5
 POINTER = "current"
 _TRAINING, _RECORD = "training.json", "record.json"
 
@@ -195,13 +196,18 @@ class Versions:
             trial = judge(list(standing.results.values()), standing.trusted, costs, serves)
             self._amend(number, trial=trial)
             if trial.verdict == "passed":
-                standing.trusted, standing.rejected = number, 0
+                # Where both do far worse than the rival once did, the labels may be wrong, and prove nothing.
+                once = self.record(standing.trusted).trial if standing.trusted else None
+                is_proven = once is None or trial.own.f1 >= _PROVING_SHARE * once.own.f1
+                standing.serving, standing.rejected = number, 0
+                standing.trusted = number if is_proven else standing.trusted
             elif trial.verdict == "lost":
                 # A checkpoint from elsewhere says nothing about this project's labels.
                 standing.rejected = 0 if self.record(number).source else number
                 standing.went_back_at = time.time() if serves else standing.went_back_at
+                standing.serving = standing.trusted if serves else standing.serving
             if trial.verdict != "open":
-                standing.serving, standing.on_trial, standing.results = standing.trusted, 0, {}
+                standing.on_trial, standing.results = 0, {}
             return trial
 
     def hold(self, number: int | None) -> int:
