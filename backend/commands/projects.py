@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -190,7 +191,12 @@ def dismiss(
 
 @command("doctor", "--project 1")
 def doctor(
-    settings: "Settings", project: ProjectId = None, task: TaskId = None, host: Server = None, url: Url = DEFAULT_URL
+    settings: "Settings",
+    project: ProjectId = None,
+    task: TaskId = None,
+    host: Server = None,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
 ) -> None:
     """Follow one real task through the whole set-up, and name the step that fails and its remedy."""
     from salv.backend.cvat import doctor as cvat
@@ -198,10 +204,13 @@ def doctor(
 
     context, target = find(settings, host, project, task)
     doctor = cvat.Doctor(context, target) if target.in_cvat else Doctor(context, target.remote_id, url.rstrip("/"))
+    findings = []
     for finding in doctor.examine():
-        say([f"{'ok' if finding.ok else 'FAILED':<7}{finding.step:<12}{settings.without_secrets(finding.message)}"])
-        if not finding.ok:
-            raise typer.Exit(1)
+        findings.append(replace(finding, message=settings.without_secrets(finding.message)))
+        say([] if as_json else [f"{'ok' if finding.ok else 'FAILED':<7}{finding.step:<12}{findings[-1].message}"])
+    say([json.dumps([asdict(own) for own in findings], indent=2)] if as_json else [])
+    if not findings[-1].ok:
+        raise typer.Exit(1)
 
 
 def _refuse(host: HostName, **given: bool) -> None:

@@ -3,21 +3,17 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
+from importlib import import_module
 from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from filelock import FileLock
 from sqlalchemy import create_engine, select, update
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import IntegrityError, OperationalError, SQLAlchemyError
 from sqlalchemy.orm import Session, sessionmaker
 
 from salv.backend.home import belongs_elsewhere
 from salv.backend.settings import Settings
 from salv.backend.store.tables import Activity, Document, Project, Table
+from salv.backend.store.upgrading import upgrade
 from salv.core.errors import SalvError, explain
 from salv.core.progress import Progress, no_progress
 
@@ -54,16 +50,7 @@ class Store:
         try:
             options = _SQLITE if self.is_sqlite else _POSTGRESQL
             self.engine = create_engine(settings.database, hide_parameters=True, **options)
-            with FileLock(settings.home / ".migrating"), self.engine.begin() as connection:
-                if self.is_sqlite:
-                    connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-                    # The driver would commit each CREATE by itself, and a kill would leave half a schema.
-                    connection.exec_driver_sql("BEGIN")
-                config = Config(attributes={"connection": connection})
-                config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
-                command.upgrade(config, "head")
-        except CommandError as error:
-            raise SalvError(f"The store was written by a later SALV. Upgrade this one. ({error})") from error
+            upgrade(self.engine, settings.home)
         except SQLAlchemyError as error:
             cause = settings.without_secrets(str(getattr(error, "orig", error)).partition("\n")[0])
             raise SalvError(f"The store can't be opened: {cause}") from error
@@ -76,7 +63,7 @@ class Store:
         """Add rows, or change the given columns of those that have the same key, even if another writer just did."""
         if rows:
             keys = [column.name for column in table.__table__.primary_key]
-            insert = (sqlite.insert if self.is_sqlite else postgresql.insert)(table)
+            insert = import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table)
             changes = {name: insert.excluded[name] for name in rows[0] if name not in keys}
             with self.begin() as session:
                 session.execute(insert.on_conflict_do_update(index_elements=keys, set_=changes), rows)

@@ -50,7 +50,7 @@ def test_the_service_follows_signed_events_and_retrains(team):
         for signature in ({}, {"X-Signature-256": "sha256=00"}):
             assert httpx.post(webhook["target_url"], json={}, headers=signature, trust_env=False).status_code == 401
         eventually(lambda: len(team.editor(job).open_issues()) == 8)
-        assert "FAILED" not in team.salv("doctor", "--project", team.id)
+        assert {own["ok"] for own in json.loads(team.salv("doctor", "--project", team.id, "--json"))} == {True}
 
         editor = team.editor(job)
         for issue in editor.open_issues()[:5]:
