@@ -58,8 +58,9 @@ def _refuse_pickle(serialized_data: str) -> NoReturn:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """SALV itself tells of a database that is away or full, in one line."""
-    return not (record.exc_info and isinstance(record.exc_info[1], OperationalError))
+    """SALV itself tells of a database that is away or full, in one line. `take_over` removes jobs on purpose."""
+    foreseen = OperationalError | dbos_errors.DBOSNonExistentWorkflowError
+    return not (record.exc_info and isinstance(record.exc_info[1], foreseen))
 
 
 class Jobs:

@@ -146,16 +146,15 @@ class LabelStudioHost(ProjectHost):
                 row = update(Task).filter_by(project_id=self.project.id, remote_id=task.remote_id)
                 session.execute(row.values(rank=task.rank, reason=task.reason))
 
-    def append(self, frames: Sequence[Frame], propose: Propose) -> None:
-        """Rank frames behind all others. A round that ranks one of them meanwhile has the last word."""
+    def append(self, frames: Sequence[Frame]) -> None:
+        """Rank frames behind all others, and leave their boxes to `/predict`. A round may rank one meanwhile."""
         self.create_tasks(frames)
-        proposals = propose(frames) if self.project.connection else {}
-        tasks = {frame: task for frame, task in self.tasks_of(frames).items() if task.rank is None}
-        for task in tasks.values():
+        tasks = [task for task in self.tasks_of(frames).values() if task.rank is None]
+        for task in tasks:
             task.rank = STOPGAP_RANK
         if self.project.connection:
-            self.send([(task, proposals.get(frame, NOTHING)) for frame, task in tasks.items()], ranking=True)
-        ids = [task.remote_id for task in tasks.values()]
+            self.send([(task, NOTHING) for task in tasks], ranking=True)
+        ids = [task.remote_id for task in tasks]
         unranked = update(Task).filter_by(project_id=self.project.id, rank=None).where(Task.remote_id.in_(ids))
         with self.context.store.begin() as session:
             session.execute(unranked.values(rank=STOPGAP_RANK, reason="at random, while a round was worked out"))

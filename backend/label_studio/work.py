@@ -10,6 +10,7 @@ from sqlalchemy import false, func, select
 from salv.backend.label_studio.host import LabelStudioHost
 from salv.backend.label_studio.ordering import MOST_RANKED_A_ROUND, STOPGAP_RANK
 from salv.backend.label_studio.video_work import VideoWork
+from salv.backend.label_studio.writes import FRAMES_AN_UPLOAD
 from salv.backend.project_host import Work, learning_is_due, train
 from salv.backend.store.tables import CheckRow, Clip, Proposal, Task
 from salv.core.frames import Frame
@@ -24,7 +25,7 @@ from salv.workflows.proposer import NOTHING
 RESERVE, RESERVE_AN_ACCOUNT, RESERVE_AN_ANNOTATOR, TOP_UP = 20, 2, 8, 20
 _PREDICTIONS_A_REQUEST = 200
 _MOST_REFRESHED_A_TURN = 5000
-_SLOW_ROUND_S = 3
+_SLOW_ROUND_S, _PACE_WINDOW_S, _LASTING_S = 3, 20, 60
 
 
 def _train(host: LabelStudioHost) -> None:
@@ -56,9 +57,13 @@ def _has_more(survey: Survey, waiting: Container[Frame]) -> bool:
     return any(survey.is_open(frame) and frame not in waiting for frame in chain(survey.images, frames))
 
 
-def _low_water(host: LabelStudioHost) -> int:
-    """This stays above the number of people at work, each of whom holds a task."""
-    return min(2 * host.project.queue_reserve // 3, RESERVE + 2 * host.project.queue_reserve // 5)
+def _shortfall(host: LabelStudioHost) -> int:
+    """Count the tasks that the queue lacks to last, at the present pace, beyond the one that each person holds."""
+    recent = CheckRow.created_at > host.project.read_up_to - _PACE_WINDOW_S
+    query = select(func.count(), func.count(CheckRow.author.distinct())).filter_by(project_id=host.project.id)
+    with host.context.store.begin() as session:
+        checks, people = session.execute(query.where(recent)).one()
+    return min(people + checks * _LASTING_S // _PACE_WINDOW_S, MOST_RANKED_A_ROUND) - len(_ranked(host))
 
 
 def _stopgap_is_due(host: LabelStudioHost, survey: Survey) -> bool:
@@ -66,19 +71,15 @@ def _stopgap_is_due(host: LabelStudioHost, survey: Survey) -> bool:
     queueing = host.context.store.activities(host.project.id).get("queue")
     if not queueing or (queueing.finished_at and not queueing.problem) or (host.project.connection or {}).get("view"):
         return False
-    waiting = _ranked(host)
-    return (
-        time.time() - queueing.started_at > _SLOW_ROUND_S
-        and len(waiting) < _low_water(host)
-        and _has_more(survey, waiting)
-    )
+    is_slow = time.time() - queueing.started_at > _SLOW_ROUND_S
+    return is_slow and _shortfall(host) > 0 and _has_more(survey, _ranked(host))
 
 
 def _stopgap(host: LabelStudioHost) -> None:
     survey = host.survey()
-    frames = random_frames(replace(survey, passed={*survey.passed, *_ranked(host)}), _low_water(host))
-    host.stamp()
-    host.append(frames, host.loop.proposer(Survey(survey.labels)).propose)
+    frames = random_frames(replace(survey, passed={*survey.passed, *_ranked(host)}), _shortfall(host) + TOP_UP)
+    for some in chunks(frames, FRAMES_AN_UPLOAD):
+        host.append(some)
 
 
 def _queue(host: LabelStudioHost) -> None:

@@ -83,6 +83,7 @@ class Rig:
             process.kill()
             process.wait()
         self.relay.server.shutdown()
+        self.relay.server.server_close()
 
     def new_clip(self, length, is_whole=False):
         name = f"{length}.mp4"
