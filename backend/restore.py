@@ -117,7 +117,7 @@ def _move_files(source: Path, folder: Path) -> None:
                 model.replace(source / f"replaced-{number}")
             (source / "models" / str(number)).replace(model)
         for name in {"inherited.pt", *(path.name for place in (source, folder) for path in place.glob("*.json"))}:
-            if name != "outbox.json":
+            if not name.startswith("outbox"):
                 _move(source / name, folder / name)
         _move(source / "models" / POINTER, versions.folder / POINTER)
 

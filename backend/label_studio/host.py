@@ -223,7 +223,7 @@ class LabelStudioHost(ProjectHost):
         jpegs = map_ahead(lambda item: (item[0], encode_jpeg(item[1])), self.read(list(missing)), threads=2)
         done = 0
         for some in chunks(jpegs, FRAMES_AN_UPLOAD):
-            with sending(self.folder) as doubts, self._lock:
+            with sending(self.folder) as doubts:
                 if doubts.was_cut_short:
                     self.catch_up()
                 # Another job may have made some since.

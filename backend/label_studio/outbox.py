@@ -29,10 +29,14 @@ class Doubts:
 
 
 @contextmanager
-def sending(folder: Path, tasks: Iterable[int] = ()) -> Iterator[Doubts]:
-    """Enclose one write, and the recording of it. A project has one at a time."""
-    path, written = folder / "outbox.json", set(tasks)
-    with FileLock(folder / ".outbox.lock"):
+def sending(folder: Path, tasks: Iterable[int] | None = None) -> Iterator[Doubts]:
+    """Enclose one write of predictions for these `tasks`, or with None of new tasks, and the recording of it.
+
+    A project has one write of each kind at a time, so that ranking never waits for a long upload.
+    """
+    name, written = "outbox-tasks.json" if tasks is None else "outbox.json", set(tasks or ())
+    path = folder / name
+    with FileLock(folder / f".{name}.lock"):
         last = _Unanswered.find(path) or _Unanswered()
         time.sleep(max(0, min(IN_FLIGHT_S, last.sent_at + IN_FLIGHT_S - time.time())))
         _Unanswered(sent_at=time.time(), tasks=last.tasks | written).save(path)

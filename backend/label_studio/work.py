@@ -76,10 +76,15 @@ def _stopgap_is_due(host: LabelStudioHost, survey: Survey) -> bool:
 
 
 def _stopgap(host: LabelStudioHost) -> None:
-    survey = host.survey()
-    frames = random_frames(replace(survey, passed={*survey.passed, *_ranked(host)}), _shortfall(host) + TOP_UP)
-    for some in chunks(frames, FRAMES_AN_UPLOAD):
-        host.append(some)
+    """Take tasks that are there, such as those that the round has uploaded so far. Making more is slow."""
+    unranked = select(Task.media, Task.number).filter_by(project_id=host.project.id, state="open", rank=None)
+    with host.context.store.begin() as session:
+        rows = session.execute(unranked.order_by(func.random()).limit(max(0, _shortfall(host)) + TOP_UP))
+        frames = [Frame(*row) for row in rows]
+    if not frames:
+        survey = host.survey()
+        frames = random_frames(replace(survey, passed={*survey.passed, *_ranked(host)}), FRAMES_AN_UPLOAD)
+    host.append(frames)
 
 
 def _queue(host: LabelStudioHost) -> None:

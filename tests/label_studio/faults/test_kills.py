@@ -19,7 +19,8 @@ KILLS = 25 if IS_FULL else 3
 
 def begin(rig, draw, kind, turn):
     """Set work going, and return its record at a random moment in it, or None if it ended first."""
-    asked_at, outbox = time.time(), rig.backend.settings["SALV_HOME"] / f"projects/{rig.id}/outbox.json"
+    name = "outbox-tasks.json" if kind == "import" else "outbox.json"
+    asked_at, outbox = time.time(), rig.backend.settings["SALV_HOME"] / f"projects/{rig.id}" / name
     if kind == "train":
         rig.label(1)
         rig.ask("train")
