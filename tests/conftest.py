@@ -17,6 +17,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "studio" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("studio"))
+    # Its accounts stay, and would lengthen the queue of every later project.
+    items.sort(key=lambda item: item.name.startswith("test_twenty_annotators"))
 
 
 @pytest.fixture(scope="session")
