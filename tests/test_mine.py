@@ -18,6 +18,7 @@ from salv.backend.mine import command
 from salv.backend.settings import load_settings
 from salv.core import live
 from salv.core.images import encode_jpeg, read_image
+from salv.core.progress import no_progress
 from salv.core.video import Video
 from salv.corpus.dataset import open_dataset
 from salv.selectors.scenes import grey_of, sharpness
@@ -294,5 +295,5 @@ def test_two_streams_are_handed_over_spell_by_spell(tmp_path, local_settings, ba
         for camera in cameras:
             camera.start()
             running.callback(camera.stop)
-        command.mine(settings, [camera.url for camera in cameras], wishes, reports.append)
+        reports.append(command.mine(settings, [camera.url for camera in cameras], wishes, reports.append, no_progress))
     assert len(reports) == 2 and len({image["video_id"] for image in mined(tmp_path / "out")}) == 2

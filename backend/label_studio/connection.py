@@ -140,7 +140,10 @@ def plan_connect(
         if queued
         else "Track every video in the background, and add its tracks as a prediction.",
         lambda: store.update(
-            store.enrol(LABEL_STUDIO, remote_id, created_at).id, connection=connection, selector=selector
+            store.enrol(LABEL_STUDIO, remote_id, created_at).id,
+            connection=connection,
+            selector=selector,
+            queue_requested_at=time.time(),
         ),
     )
     yield Change(
@@ -162,8 +165,7 @@ def plan_connect(
         )
     yield from plain_boxes.plan_adding(api, remote, suggest_classes)
     if not dry_run:
-        now = time.time()
-        store.update(store.enrol(LABEL_STUDIO, remote_id, created_at).id, queue_requested_at=now, read_requested_at=now)
+        store.update(store.enrol(LABEL_STUDIO, remote_id, created_at).id, read_requested_at=time.time())
 
 
 def plan_disconnect(context: Context, remote_id: int) -> Iterator[Change]:
