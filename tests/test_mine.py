@@ -290,7 +290,7 @@ def test_two_streams_are_handed_over_spell_by_spell(tmp_path, local_settings, ba
         (folder := tmp_path / str(top)).mkdir()
         cameras.append(Camera(film(folder / "loop.mp4", 5, crossing("drone", 0, top, seconds=4)), folder))
     settings = load_settings(home=local_settings["SALV_HOME"], weights=local_settings["SALV_WEIGHTS"])
-    wishes = command.Wishes(tmp_path / "out", Method("fixed"), minutes=0.35)
+    wishes = command.Wishes(tmp_path / "out", Method("fixed"), minutes=0.45)
     with ExitStack() as running:
         for camera in cameras:
             camera.start()
