@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 import zipfile
 from itertools import pairwise
@@ -15,6 +16,8 @@ from salv.backend.jobs.housekeeping import tidy
 from salv.backend.status.report import full_report
 from salv.core.errors import SalvError
 from salv.core.frames import Frame
+from salv.core.progress import no_progress
+from salv.detectors.model import Model
 from salv.workflows.quality import Quality
 from tests import scenes
 from tests.support import run_salv, settings_of
@@ -23,10 +26,22 @@ from tests.support import run_salv, settings_of
 STORES = sorted(Path(__file__).with_name("stores").glob("*.zip"))
 
 
-def unpacked(store, home):
-    with zipfile.ZipFile(store) as archive:
-        archive.extractall(home)
-    return home
+@pytest.fixture
+def unpacked(base, tmp_path_factory):
+    """The stores hold no weights or footage. The tests' own detector and clip take their places."""
+    model, clip = base.model(no_progress), scenes.write_clip(tmp_path_factory.mktemp("clip") / "clip.mp4", 60)
+
+    def unpack(store, home):
+        with zipfile.ZipFile(store) as archive:
+            archive.extractall(home)
+        for video in home.glob("videos/*"):
+            shutil.copyfile(clip, video)
+        for folder in home.glob("projects/*/models/1"):
+            assert Model(folder).card.classes == ["car"]
+            shutil.copytree(model.folder, folder, dirs_exist_ok=True)
+        return home
+
+    return unpack
 
 
 def assert_whole(settings):
@@ -44,11 +59,11 @@ def assert_whole(settings):
 
 
 @pytest.mark.parametrize("store", STORES, ids=lambda store: store.stem)
-def test_a_home_of_each_release_opens_whole(store, tmp_path):
+def test_a_home_of_each_release_opens_whole(store, tmp_path, unpacked):
     assert_whole({"SALV_HOME": unpacked(store, tmp_path)})
 
 
-def test_a_backup_carries_a_store_to_postgresql_and_back(tmp_path, postgres):
+def test_a_backup_carries_a_store_to_postgresql_and_back(tmp_path, postgres, unpacked):
     places = [
         {"SALV_HOME": unpacked(STORES[-1], tmp_path / "first")},
         {"SALV_HOME": tmp_path / "zwëite", "SALV_DATABASE_URL": postgres.new_database()},
@@ -63,7 +78,7 @@ def test_a_backup_carries_a_store_to_postgresql_and_back(tmp_path, postgres):
     assert Context(settings_of(places[1])).store.enrol("cvat", 99).id == 3
 
 
-def test_a_home_is_not_opened_with_the_database_that_it_left(tmp_path, postgres):
+def test_a_home_is_not_opened_with_the_database_that_it_left(tmp_path, postgres, unpacked):
     before = {"SALV_HOME": unpacked(STORES[-1], tmp_path / "home")}
     after = before | {"SALV_DATABASE_URL": postgres.new_database()}
     run_salv(before, "backup", tmp_path / "backup.zip")
@@ -73,7 +88,7 @@ def test_a_home_is_not_opened_with_the_database_that_it_left(tmp_path, postgres)
     assert "is in PostgreSQL" in run_salv(before, "backup", tmp_path / "stale.zip", succeeds=False)
 
 
-def test_every_document_has_a_format_and_a_later_one_is_refused(tmp_path):
+def test_every_document_has_a_format_and_a_later_one_is_refused(tmp_path, unpacked):
     home = unpacked(STORES[-1], tmp_path)
     documents = [*home.rglob("*.json"), *home.rglob("current")]
     assert len(documents) > 10 and {json.loads(path.read_text())["format"] for path in documents} == {1}
@@ -82,7 +97,7 @@ def test_every_document_has_a_format_and_a_later_one_is_refused(tmp_path):
         Quality.read(path.parent)
 
 
-def test_the_oldest_caches_go_and_nothing_else_does(tmp_path):
+def test_the_oldest_caches_go_and_nothing_else_does(tmp_path, unpacked):
     home = unpacked(STORES[-1], tmp_path)
     assert_whole({"SALV_HOME": home})
     files = {
